@@ -1,0 +1,18 @@
+"""Keeps a physical system tuned: safely, in few trials, without a model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from trimtab.controller.minimize import minimize
+    from trimtab.controller.tuner import Tuner
+
+__all__ = ["Tuner", "minimize"]
+_HOMES = {"Tuner": "trimtab.controller.tuner", "minimize": "trimtab.controller.minimize"}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `trimtab status` does not wait for numpy and numba.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'trimtab' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

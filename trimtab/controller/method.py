@@ -1,0 +1,71 @@
+"""The one protocol between the tuner and a method. Methods know only the unit cube."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.controller.arrays import Array, Indices, OfReadings
+from trimtab.controller.region import Region
+from trimtab.controller.state import Stateful
+
+
+class Hint(NamedTuple):
+    """Turning `knob` up mainly moves `sensor`: up when `sign` is 1, down when it is -1."""
+
+    knob: int
+    sensor: int
+    sign: int
+
+
+@dataclass(frozen=True)
+class Problem:
+    start: Array
+    budget: int | None  # None: track for ever
+    rng: np.random.Generator  # the only source of chance; the tuner saves its state
+    region: Region
+    cost: OfReadings | None = None  # of readings and points in the cube; None when only the cost is told
+    hints: tuple[Hint, ...] = ()
+    blocks: tuple[Indices, ...] | None = None  # the user's split of the knobs among agents or cells
+
+    @property
+    def knobs(self) -> int:
+        return len(self.start)
+
+
+class Observation(NamedTuple):
+    point: Array  # what was really applied
+    cost: float  # finite, or NaN for a failed measurement
+    readings: Array | None  # all finite; None after a failure, or when only the cost is told
+    context: Array | None
+    # True when this answers the method's last ask. False for past data, and for the trials on the way
+    # to an ask that lay beyond `max_step`.
+    asked: bool
+
+
+class Estimate(NamedTuple):
+    point: Array
+    cost: float  # expected there; NaN while unknown
+    uncertainty: float  # standard error of `cost`; NaN while unknown
+
+
+class Method(Stateful, ABC):
+    """Each `ask` is answered by exactly one `tell` with `asked` set, before the next `ask`."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    @abstractmethod
+    def ask(self, context: Array | None) -> Array:
+        """The point to try next. The tuner copies it and makes it legal."""
+
+    @abstractmethod
+    def tell(self, observation: Observation) -> None: ...
+
+    @abstractmethod
+    def estimate(self) -> Estimate:
+        """The point to use now. Changes no state and draws no random number."""
+
+    def goal_changed(self) -> None:
+        """`problem.cost` now prices readings differently. What is known of the sensors still holds."""

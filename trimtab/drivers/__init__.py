@@ -1,0 +1,1 @@
+"""Links to devices, one kind a file."""

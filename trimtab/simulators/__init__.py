@@ -1,0 +1,1 @@
+"""Plants with real dynamics, and faults to inject into them."""

@@ -1,0 +1,1 @@
+"""How people watch a run and step in."""
