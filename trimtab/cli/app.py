@@ -1,0 +1,39 @@
+"""The `trimtab` command. A command's module imports what is heavy inside the command, to keep --help quick."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from trimtab.errors import TrimtabError
+
+# Each exposes COMMANDS, a tuple of functions. This is the order of --help.
+MODULES = (
+    "demo", "init", "check", "run", "supervise", "dashboard", "report", "transfer",
+    "simulate", "compare", "explore", "agent", "service", "schema",
+)  # fmt: skip
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        help="Keeps a physical system tuned: safely, in few trials, without a model.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(lambda: None)
+    for name in MODULES:
+        if find_spec(f"trimtab.cli.{name}"):
+            for command in import_module(f"trimtab.cli.{name}").COMMANDS:
+                app.command(command.__name__.rstrip("_"))(command)
+    return app
+
+
+def main() -> None:
+    try:
+        build()(prog_name="trimtab")
+    except TrimtabError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_status)

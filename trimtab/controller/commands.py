@@ -1,0 +1,35 @@
+"""What an operator can ask of a running loop, whichever way it arrives."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Verb = Literal[
+    "status", "pause", "resume", "hold", "revert", "reset", "stop", "safe",
+    "set", "freeze", "release", "target", "rate",
+]  # fmt: skip
+Reply = dict[str, Any]  # `ok`, `error` (None when ok), and `status` for that verb
+
+
+@dataclass(frozen=True)
+class Command:
+    """`values` by verb:
+
+    - set: knob (or vector) to value. Ramps there, and holds until `resume`.
+    - freeze: knob to value, or to None for where it is now. The other knobs go on tuning.
+    - release: frozen knobs, each to None; empty for all.
+    - target: target (or vector of targets) of the goal to value.
+    - rate: sensor to a person's answer.
+
+    `safe` goes to the safe values at once and ends the run.
+    """
+
+    verb: Verb
+    values: Mapping[str, float | None] = field(default_factory=dict)
+    source: str = "operator"  # for the journal
+    trial: int | None = None  # rate: the question that is being answered
+    reply: Callable[[Reply], None] | None = None  # called on the loop's thread, so it must not block
+
+
+class Refused(Exception):
+    """A command that changed nothing. The text says why."""

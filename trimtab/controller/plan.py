@@ -1,0 +1,53 @@
+"""What the loop needs to know of a rig, with every default filled in. Durations are in seconds."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Ending = Literal["best", "start", "safe"]
+
+
+@dataclass(frozen=True)
+class Knob:
+    name: str
+    link: str
+    low: float
+    high: float
+    start: float
+    safe: float
+    max_step: float
+    resolution: float = 0.0
+    unit: str = ""
+    dead_band: float = 0.0
+    dwell: float = 0.0
+    writes_per_hour: int | None = None
+    tolerance: float = 0.0  # a read-back this close to the setpoint confirms it
+    manual: bool = False  # a confirmed value that changes by itself was changed by a person
+
+
+@dataclass(frozen=True)
+class Sensor:
+    name: str
+    link: str
+    max_age: float | None = None  # None: chosen from how the link reads it
+    plausible: tuple[float, float] | None = None
+    unit: str = ""
+    optional: bool = False
+    on_change: bool = False  # reports only changes, so its value holds while it is known to be alive
+    context: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    knobs: tuple[Knob, ...]
+    sensors: tuple[Sensor, ...]
+    settle: float | None  # None: until the readings are steady
+    measure: float
+    max_settle: float = 3600.0
+    trials: int | None = None  # None: track for ever
+    duration: float | None = None  # end after this long, whatever the count
+    at_end: Ending = "best"
+    hours: tuple[tuple[int, int], ...] = ()  # when probing is allowed, in minutes of the local day
+    recheck: bool = True
+    think_timeout: float = 60.0
+    shadow: bool = False

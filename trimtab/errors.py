@@ -1,0 +1,13 @@
+"""Errors that the command line shows as a message and an exit status, never as a traceback."""
+
+
+class TrimtabError(Exception):
+    """The rig faulted, or something that it needs cannot be reached."""
+
+    exit_status = 1
+
+
+class BadInput(TrimtabError):
+    """Bad usage or a bad file. Nothing was changed."""
+
+    exit_status = 2
