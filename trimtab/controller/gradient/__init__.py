@@ -1,0 +1,1 @@
+"""Gradient methods as four small parts: an Iterator calls an Orienter and a Stepper, and tells a Monitor."""

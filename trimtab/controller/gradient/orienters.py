@@ -1,0 +1,137 @@
+"""Which way to go: steepest descent, conjugate gradients, L-BFGS and OWL-QN."""
+
+import math
+
+import numpy as np
+
+from trimtab.controller.arrays import Array
+from trimtab.controller.compiled import kernel
+from trimtab.controller.options import whole
+from trimtab.controller.state import Stateful
+
+
+class Descent(Stateful):
+    """Straight downhill, with Barzilai and Borwein's length as the guess."""
+
+    STATE = ("_length",)
+
+    def __init__(self) -> None:
+        self._length = math.nan
+
+    def orient(self, gradient: Array) -> tuple[Array, float]:
+        return -gradient, self._length
+
+    def learn(self, move: Array, change: Array) -> None:
+        bend = float(move.dot(change))
+        self._length = float(move.dot(move)) / bend if bend > 0 else math.nan
+
+    def forget(self) -> bool:
+        self._length = math.nan
+        return False
+
+
+class ConjugateGradient(Stateful):
+    """Hestenes and Stiefel's rule, which falls back on steepest descent when its weight turns negative."""
+
+    STATE = ("_move", "_change")
+
+    def __init__(self) -> None:
+        self._move = self._change = np.empty(0)
+
+    def orient(self, gradient: Array) -> tuple[Array, float]:
+        return _conjugate(gradient, self._move, self._change), math.nan
+
+    def learn(self, move: Array, change: Array) -> None:
+        self._move, self._change = move, change
+
+    def forget(self) -> bool:
+        known = bool(len(self._move))
+        self._move = self._change = np.empty(0)
+        return known
+
+
+class Lbfgs(Stateful):
+    """Newton's direction under the curvature that the latest `memory` steps have shown."""
+
+    STATE = ("_pairs", "_count")
+
+    def __init__(self, memory: int = 30) -> None:
+        self._memory = whole("memory", memory, 1, 1000)
+        self._pairs = np.empty((0, 2, 0))  # a ring of moves and changes
+        self._count = 0
+
+    def orient(self, gradient: Array) -> tuple[Array, float]:
+        direction = -gradient
+        return direction, 1.0 if _two_loops(self._pairs, self._count, direction) else math.nan
+
+    def learn(self, move: Array, change: Array) -> None:
+        if not len(self._pairs):
+            self._pairs = np.zeros((self._memory, 2, len(move)))
+        pair = self._pairs[self._count % self._memory]
+        pair[0], pair[1] = move, change
+        self._count += 1
+
+    def forget(self) -> bool:
+        known, self._count = bool(self._count), 0
+        return known
+
+
+class OwlQn(Lbfgs):
+    """L-BFGS for an L1 penalty: no knob may move against its own slope. The Iterator stops knobs at zero."""
+
+    def orient(self, gradient: Array) -> tuple[Array, float]:
+        direction, length = super().orient(gradient)
+        direction[direction * gradient >= 0] = 0
+        return direction, length
+
+
+@kernel
+def _conjugate(gradient: Array, move: Array, change: Array) -> Array:
+    turn = bend = 0.0
+    for i in range(len(move)):
+        if gradient[i]:
+            turn += gradient[i] * change[i]
+            bend += move[i] * change[i]
+    direction = -gradient
+    if turn > 0 and bend > 0:
+        for i in range(len(move)):
+            if gradient[i]:
+                direction[i] += turn / bend * move[i]
+    return direction
+
+
+@kernel
+def _two_loops(pairs: Array, count: int, direction: Array) -> bool:
+    """Turns minus the gradient into the direction, among the knobs that are free to move.
+
+    Skips pairs that show no positive curvature, and returns whether any was left.
+    """
+    free = np.nonzero(direction)[0]
+    kept = min(count, len(pairs))
+    bends, weights = np.zeros(kept), np.zeros(kept)
+    scale = 0.0
+    for age in range(kept):
+        row = (count - 1 - age) % len(pairs)
+        bend = along = square = 0.0
+        for i in free:
+            bend += pairs[row, 0, i] * pairs[row, 1, i]
+            along += pairs[row, 0, i] * direction[i]
+            square += pairs[row, 1, i] ** 2
+        if bend > 0 and square > 0:
+            bends[age], weights[age] = bend, along / bend
+            scale = scale or bend / square
+            for i in free:
+                direction[i] -= weights[age] * pairs[row, 1, i]
+    if not scale:
+        return False
+    for i in free:
+        direction[i] *= scale
+    for age in range(kept - 1, -1, -1):
+        if bends[age]:
+            row = (count - 1 - age) % len(pairs)
+            along = 0.0
+            for i in free:
+                along += pairs[row, 1, i] * direction[i]
+            for i in free:
+                direction[i] += (weights[age] - along / bends[age]) * pairs[row, 0, i]
+    return True

@@ -1,0 +1,71 @@
+"""OWL-QN on slopes estimated from probes: it turns off, exactly, each knob that does not earn its penalty."""
+
+from typing import Any
+
+import numpy as np
+
+from trimtab.controller.arrays import Array
+from trimtab.controller.gradient.orienters import OwlQn
+from trimtab.controller.gradient.probing import WIDEST, Probing, choose_stepper
+from trimtab.controller.gradient.terrain import L1, ZERO
+from trimtab.controller.method import Estimate, Observation, Problem
+from trimtab.controller.options import positive
+
+DEFAULT_SHARE = 1e-3  # of the steepest slope at the start
+ITERATES_KEPT = 9
+
+
+class Sparse(Probing):
+    """The search compares costs with the penalty added. The estimate reports them without."""
+
+    STATE = (*Probing.STATE, "_weighted", "_iterates")
+
+    def __init__(
+        self,
+        problem: Problem,
+        l1: float | None = None,
+        memory: int = 30,
+        stepper: Any = None,
+        rate: float | None = None,
+        decay: float = 0.0,
+    ) -> None:
+        """`l1` is the cost of each of the user's units by which a knob is away from zero."""
+        super().__init__(problem, OwlQn(memory), choose_stepper(0.3, stepper, rate, decay))
+        self.iterator.terrain[ZERO] = np.clip(problem.zero, 0, 1)
+        self._weighted = l1 is not None
+        if self._weighted:
+            self.iterator.terrain[L1] = positive("l1", l1, or_zero=True) * problem.span
+        self._iterates: list[Array] = []
+
+    def tell(self, observation: Observation) -> None:
+        super().tell(observation._replace(cost=observation.cost + self.iterator.penalty(observation.point)))
+
+    def price(self, readings: Array, points: Array) -> Array:
+        return super().price(readings, points) + np.array([self.iterator.penalty(point) for point in points])
+
+    def take_gradient(self, gradient: Array) -> None:
+        if self._weighted or not gradient.any():
+            self._iterates = [*self._iterates, self.centre][-ITERATES_KEPT:]
+            super().take_gradient(gradient)
+            return
+        # By default a knob goes to zero if its slope is negligible, or cannot be told from the noise.
+        self.iterator.terrain[L1] = max(DEFAULT_SHARE * np.abs(gradient).max(), self.noise / WIDEST)
+        self._weighted = True
+        self.iterator.trial_value += self.iterator.penalty(self.centre)
+        self.forget_costs()
+
+    def estimate(self) -> Estimate:
+        if self.noise and len(self._iterates) > 2 and self.history.count:
+            # Unlike a mean or a fitted surface, a median keeps zeros exact.
+            recent = self._iterates[
+                -min(self.iterator.iterations // 4 * 2 + 1, 3 if self.tracking else ITERATES_KEPT) :
+            ]
+            point = np.quantile(recent, 0.5, axis=0, method="nearest")
+            costs = self.history.nearest(point, ITERATES_KEPT)[1]
+            cost, uncertainty = float(costs.mean()), float(costs.std())
+        else:
+            point, cost, uncertainty = super().estimate()
+        return Estimate(point, cost - self.iterator.penalty(point), uncertainty)
+
+
+METHOD = Sparse

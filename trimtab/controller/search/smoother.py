@@ -1,0 +1,51 @@
+"""A smooth surface through noisy trials: a polynomial, with or without radial basis functions."""
+
+import numpy as np
+
+from trimtab.controller.arrays import Array
+
+RIDGES = np.logspace(-9, 2, 23)[:, None]
+THINNEST = 0.02  # of the widest spread of the points: keeps unexplored directions from being magnified
+
+
+class Smoother:
+    """Kernel ridge regression. The ridge is the one under which the costs are most likely."""
+
+    def __init__(self, points: Array, costs: Array, radial: float, degree: int = 2) -> None:
+        self._radial, self._degree = radial, degree
+        self._middle = points.mean(0)
+        offsets = points - self._middle
+        spread, axes = np.linalg.eigh(offsets.T @ offsets / len(points))
+        spread = np.maximum(spread, max(THINNEST**2 * spread[-1], 1e-30))
+        self._whiten = axes / np.sqrt(spread * len(spread))
+        self._nodes = offsets @ self._whiten
+        self._level, self._scale = costs.mean(), costs.std() or 1.0
+
+        strengths, modes = np.linalg.eigh(self._kernel(self._nodes))
+        loads = (costs - self._level) / self._scale @ modes
+        variances = np.maximum(strengths, 0) + RIDGES
+        amplitudes = (loads**2 / variances).mean(1) + 1e-300
+        surprises = np.log(amplitudes) + np.log(variances).mean(1)
+        chosen = surprises.argmin()
+        self._root = modes / np.sqrt(variances[chosen])  # of the inverse of the ridged kernel
+        self._weights = modes @ (loads / variances[chosen])
+        self._amplitude = amplitudes[chosen]
+        # By how much each cost is missed when it is left out of the fit.
+        self.misses = self._scale * self._weights / (self._root**2).sum(1)
+
+    def predict(self, points: Array) -> tuple[Array, Array]:
+        """The expected cost at each point, and its standard error."""
+        places = (points - self._middle) @ self._whiten
+        kernel = self._kernel(places)
+        prior = (1 + (places**2).sum(1)) ** self._degree + self._radial
+        variance = np.maximum(prior - ((kernel @ self._root) ** 2).sum(1), 0) * self._amplitude
+        return self._level + self._scale * (kernel @ self._weights), self._scale * np.sqrt(variance)
+
+    def _kernel(self, places: Array) -> Array:
+        inner = places @ self._nodes.T
+        kernel = (1 + inner) ** self._degree
+        if self._radial:
+            squares = (places**2).sum(1)[:, None] + (self._nodes**2).sum(1) - 2 * inner
+            distance = np.sqrt(np.maximum(squares, 0))
+            kernel += self._radial * (1 + distance) * np.exp(-distance)  # Matérn 3/2
+        return kernel
