@@ -1,5 +1,6 @@
 """What every simulated plant offers: named inputs, named outputs, and time that only goes forward."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
@@ -31,6 +32,11 @@ class Signals:
         if vector in self.spans and member.isdecimal() and int(member) > 0:
             return self.spans[vector][int(member) - 1 : int(member)]
         return range(0)
+
+    def members(self, name: str) -> list[str]:
+        """A name for each number of this signal."""
+        count = len(self.places(name))
+        return [name] if count == 1 else [f"{name}_{number + 1}" for number in range(count)]
 
     def __str__(self) -> str:
         return ", ".join(name + f" ({len(span)})" * (len(span) > 1) for name, span in self.spans.items())
@@ -83,3 +89,8 @@ class Plant(ABC):
     @abstractmethod
     def _run(self, seconds: float) -> None:
         """Runs on from `time` with the inputs held, and updates `outputs`. `seconds` may be 0."""
+
+
+def approach(values: Array, goal: Array, seconds: float, lag: float) -> None:
+    """Moves `values` toward `goal` in place, as a first-order lag does."""
+    values += (goal - values) * -math.expm1(-seconds / lag)

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from trimtab.simulators.plant import Plant
 
-NAMES = ("building",)
+NAMES = ("building", "speakers", "tclab", "servo", "fibre")
 
 
 def find(name: str) -> type[Plant]:
