@@ -28,6 +28,11 @@ class Grid:
             _legalise_rows(self.table, origin, moved.reshape(-1, len(origin)))
         return moved
 
+    def box(self, origin: Array | None = None) -> Array:
+        """The lowest and the highest legal values, within one step of `origin` if it is given."""
+        ends = np.array([self.low, self.high])
+        return self.snap(ends) if origin is None else self.step(origin, ends)
+
 
 @kernel
 def legalise(table: Array, origin: Array, point: Array) -> bool:
@@ -39,7 +44,13 @@ def legalise(table: Array, origin: Array, point: Array) -> bool:
         wanted = min(max(wanted, low), high)
         floor, ceiling = low, high
         if not np.isnan(origin[i]):
-            floor, ceiling = max(low, origin[i] - reach), min(high, origin[i] + reach)
+            here = min(max(origin[i], low), high)
+            floor, ceiling = max(low, here - reach), min(high, here + reach)
+            # The sums above round, and a step must not pass its limit even by the last bit.
+            if here - floor > reach:
+                floor = np.nextafter(floor, here)
+            if ceiling - here > reach:
+                ceiling = np.nextafter(ceiling, here)
         value = min(max(wanted, floor), ceiling)
         if resolution > 0:
             first = np.ceil((floor - low) / resolution - SLACK)
@@ -56,3 +67,37 @@ def legalise(table: Array, origin: Array, point: Array) -> bool:
 def _legalise_rows(table: Array, origin: Array, points: Array) -> None:
     for row in range(len(points)):
         legalise(table, origin, points[row])
+
+
+@kernel
+def to_cube(table: Array, setting: Array, point: Array) -> bool:
+    """Writes the place of `setting` in the cube to `point`, and returns whether `setting` is finite."""
+    axis = 0
+    for i in range(len(setting)):
+        if not np.isfinite(setting[i]):
+            return False
+        if table[HIGH, i] > table[LOW, i]:
+            point[axis] = (setting[i] - table[LOW, i]) / (table[HIGH, i] - table[LOW, i])
+            axis += 1
+    return True
+
+
+@kernel
+def advance(table: Array, target: Array, setting: Array, point: Array) -> bool:
+    """Moves `setting` one legal step toward `target`, a point of the cube. Returns whether it arrived.
+
+    `point` receives the new place in the cube. All of an ask is in this one call, for speed.
+    """
+    origin = setting.copy()
+    axis = 0
+    for i in range(len(setting)):
+        low, span = table[LOW, i], table[HIGH, i] - table[LOW, i]
+        if span > 0:
+            if target[axis] == -low / span:
+                setting[i] = 0.0
+            elif not np.isnan(target[axis]):  # a method's NaN must never reach a device
+                setting[i] = low + target[axis] * span
+            axis += 1
+    held_back = legalise(table, origin, setting)
+    to_cube(table, setting, point)
+    return not held_back

@@ -25,6 +25,8 @@ class Problem:
     budget: int | None  # None: track for ever
     rng: np.random.Generator  # the only source of chance; the tuner saves its state
     region: Region
+    zero: Array  # where the user's 0 lies on each axis; it may be outside the cube
+    span: Array  # the user's units per unit of each axis
     cost: OfReadings | None = None  # of readings and points in the cube; None when only the cost is told
     hints: tuple[Hint, ...] = ()
     blocks: tuple[Indices, ...] | None = None  # the user's split of the knobs among agents or cells
@@ -53,6 +55,10 @@ class Estimate(NamedTuple):
 class Method(Stateful, ABC):
     """Each `ask` is answered by exactly one `tell` with `asked` set, before the next `ask`."""
 
+    # Set by a method that passes its candidates through `region.project` or `region.allowed`. It is told
+    # the point really applied. Any other method, when its ask had to be moved, is told its own point.
+    CONSULTS_REGION: bool = False
+
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 
@@ -66,6 +72,10 @@ class Method(Stateful, ABC):
     @abstractmethod
     def estimate(self) -> Estimate:
         """The point to use now. Changes no state and draws no random number."""
+
+    def upcoming(self) -> Array:
+        """The points that the asks after the pending one will be, whatever is told meanwhile."""
+        return np.empty((0, self.problem.knobs))
 
     def goal_changed(self) -> None:
         """`problem.cost` now prices readings differently. What is known of the sensors still holds."""

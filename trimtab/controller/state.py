@@ -59,7 +59,9 @@ def decode(saved: Any, current: Any = None) -> Any:
         case {"$float": text}:
             return float(text)
         case list():
-            parts = current if isinstance(current, list) and len(current) == len(saved) else [None] * len(saved)
+            parts = (
+                current if isinstance(current, list) and len(current) == len(saved) else [None] * len(saved)
+            )
             return [decode(item, part) for item, part in zip(saved, parts, strict=True)]
         case dict():
             return {key: decode(item) for key, item in saved.items()}

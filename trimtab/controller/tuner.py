@@ -1,5 +1,7 @@
 """Ask and tell, in the user's units, for every method."""
 
+import hashlib
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -8,108 +10,305 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trimtab.controller import methods
+from trimtab.controller.arguments import agent_blocks, finite_vector, functions, hint_rows, refuse, vector
 from trimtab.controller.arrays import Array, OfReadings
-from trimtab.controller.grid import legalise
-from trimtab.controller.method import Estimate, Hint, Method, Observation, Problem
+from trimtab.controller.formula import Formula
+from trimtab.controller.grid import to_cube
+from trimtab.controller.limits import ExactLimits, LearnedLimits
+from trimtab.controller.method import Estimate, Hint, Problem
+from trimtab.controller.objectives.objective import Objective
+from trimtab.controller.options import whole
 from trimtab.controller.region import Region
-from trimtab.controller.space import Space, numbers
+from trimtab.controller.space import Space
 from trimtab.controller.state import Stateful
+from trimtab.controller.steering import Steering
 
 STATE_VERSION = 1
 
 
 class Tuner(Stateful):
-    STATE = ("trials", "_rng", "_region", "_method", "_last_ask", "_target", "_pending", "_arrived", "_context")
+    """Proposes settings and learns from what they measure. See docs/python.md for the arguments.
+
+    A call that raises ValueError has changed nothing.
+    """
+
+    STATE = (
+        "trials",
+        "failure",
+        "_sensors",
+        "_contexts",
+        "_rng",
+        "_region",
+        "_objective",
+        "_steering",
+        "_method",
+    )
 
     def __init__(
         self,
         bounds: ArrayLike,
         start: ArrayLike | None = None,
-        method: str | Callable[..., Method] = "auto",
+        method: methods.Choice = "auto",
         seed: int | None = 0,
         budget: int | None = None,
         *,
         max_step: ArrayLike | None = None,
         resolution: ArrayLike | None = None,
         cost: OfReadings | None = None,
-        hints: Sequence[tuple[int, int, int]] = (),
+        limits: OfReadings | None = None,
+        knob_limits: Callable[[Array], Array] | None = None,
+        margin: bool = False,
+        priorities: OfReadings | None = None,
+        tolerance: ArrayLike | None = None,
+        goals: OfReadings | None = None,
+        choices: int | None = None,
+        hints: Sequence[Sequence[int]] = (),
         agents: Sequence[Sequence[int]] | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
         self._space = space = Space(bounds, max_step, resolution)
-        middle = (space.grid.low + space.grid.high) / 2
-        self._last_ask = space.grid.snap(middle if start is None else space.setting("start", start))
-        self._cost = cost
-        self._rng = np.random.default_rng(seed)
-        self._region = Region(space.cube, space.to_cube(self._last_ask))
+        setting = space.start(start)
+        point = space.to_cube(setting)
+        budget = None if budget is None else whole("budget", budget, 1)
+        self._rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0, 2**128))
+        functions(cost=cost, limits=limits, knob_limits=knob_limits, priorities=priorities, goals=goals)
+        if not isinstance(options, Mapping | None):
+            raise refuse("options", "be a dict", options)
+        self._hints = hint_rows(hints, space.knobs)
+        blocks = None if agents is None else agent_blocks(agents, space.knobs)
+
+        self._limits = Formula("limits", limits) if limits else None
+        exact = ExactLimits(space, setting, knob_limits, self._limits) if limits or knob_limits else None
+        learned = LearnedLimits(len(point), strict=bool(margin)) if limits else None
+        self._region = region = Region(space.cube, point, exact, learned, self._rng)
+        self._objective = (
+            Objective(Formula("cost", cost or priorities or goals, 1), space, region) if cost else None
+        )
+        if limits and not self._objective:
+            raise ValueError("limits needs cost, since both are computed from the readings")
+
         axis = {int(knob): place for place, knob in enumerate(space.free)}
+        kept = [[axis[knob] for knob in block if knob in axis] for block in blocks or ()]
         problem = Problem(
-            start=self._region.anchor.copy(),
+            start=point.copy(),
             budget=budget,
             rng=self._rng,
-            region=self._region,
-            cost=self._cost_in_cube if cost else None,
-            hints=tuple(Hint(axis[knob], sensor, sign) for knob, sensor, sign in hints if knob in axis),
-            blocks=agents and tuple(np.array([axis[k] for k in block if k in axis]) for block in agents),
+            region=region,
+            zero=space.zero,
+            span=space.span,
+            cost=self._objective.cost if self._objective else None,
+            hints=tuple(Hint(axis[knob], sensor, sign) for knob, sensor, sign in self._hints if knob in axis),
+            blocks=tuple(np.array(block) for block in kept if block) or None,
         )
-        build = methods.find(method) if isinstance(method, str) else method
-        self._method = build(problem, **(options or {}))
+        self._method = methods.build(method, problem, options or {})
+        self._steering = Steering(space, region, self._method, setting)
+
         self.trials = 0
-        self._target: Array | None = None  # where the method wants to go
-        self._pending = self._arrived = False
-        self._context: Array | None = None
+        self.failure: str | None = None  # why the latest trial counted as failed
+        self._sensors: int | None = None  # the lengths of readings and context, once seen
+        self._contexts: int | None = None
+        self._table, self._shape, self._axes = space.grid.table, (space.knobs,), len(point)
+        self._built_with = {
+            "bounds": _digest([space.grid.low, space.grid.high]),
+            "max_step": _digest(space.grid.max_step),
+            "resolution": _digest(space.grid.resolution),
+            "method": getattr(method, "__name__", None) or _digest(method),
+            "options": _digest(sorted((options or {}).items())),
+            "agents": _digest([blocks]),
+            "hints": _digest(self._hints),
+            "choices": choices,
+            **{
+                name: function is not None
+                for name, function in {
+                    "cost": cost,
+                    "priorities": priorities,
+                    "goals": goals,
+                    "limits": limits,
+                    "knob_limits": knob_limits,
+                }.items()
+            },
+        }
 
     def ask(self, context: ArrayLike | None = None) -> Array:
+        """The setting to try next. It is the same until `tell` answers it."""
         if context is not None:
-            self._context = np.atleast_1d(numbers("context", context))
-        if not self._pending:
-            if self._target is None:
-                self._target = self._space.to_user(self._method.ask(self._context))
-            setting = self._target.copy()
-            self._arrived = not legalise(self._space.grid.table, self._last_ask, setting)
-            self._last_ask, self._pending = setting, True
-            self._region.anchor = self._space.to_cube(setting)
-        return self._last_ask.copy()
+            self._region.context = finite_vector("context", context, self._contexts, "disturbance")
+            self._contexts = len(self._region.context)
+        steering = self._steering
+        if not steering.pending:
+            steering.ask()
+        return steering.setting.copy()
 
-    def tell(self, x: ArrayLike, result: ArrayLike | None) -> None:
-        setting = self._space.setting("x", x)
-        readings, cost = None, math.nan
-        if result is not None:
-            if self._cost:
-                readings = np.atleast_1d(numbers("result", result))
-                cost = float(self._cost(readings, setting)) if np.isfinite(readings).all() else math.nan
-            else:
-                cost = float(numbers("result", result))
-        if not math.isfinite(cost):
-            readings, cost = None, math.nan
-        asked = self._pending and self._arrived
-        self._method.tell(Observation(self._space.to_cube(setting), cost, readings, self._context, asked))
+    def tell(
+        self,
+        x: ArrayLike,
+        result: ArrayLike | None,
+        *,
+        past: bool = False,
+        peak: ArrayLike | None = None,
+        context: ArrayLike | None = None,
+    ) -> None:
+        """Files a trial: the setting really applied, and its cost or readings; None or NaN if it failed.
+
+        `past` leaves a pending ask unanswered. `peak` is the worst value of each limit at any moment of the
+        trial. `context` replaces the one last given to `ask`, for this trial only.
+        """
+        region, point = self._region, np.empty(self._axes)
+        usual = type(x) is np.ndarray and x.shape == self._shape and x.dtype == _FLOAT
+        if not (usual and to_cube(self._table, x, point)):  # type: ignore[arg-type]
+            x = self._space.setting("x", x)
+            to_cube(self._table, x, point)
+        given = None if context is None else finite_vector("context", context, self._contexts, "disturbance")
+        filed_under = region.context if given is None else given
+        if peak is not None and not self._limits:
+            raise ValueError("peak needs limits")
+        if self._objective:
+            readings, cost = self._learn_readings(np.asarray(x), point, result, peak, filed_under)
+        else:
+            readings, cost = None, float(result) if isinstance(result, float) else _lone_cost(result)
+            self.failure = None
+            if not math.isfinite(cost):
+                cost, self.failure = math.nan, NO_MEASUREMENT
+            region.failures.add(point, self.failure is not None)
+        if given is not None:
+            self._contexts = len(given)
+        self._steering.tell(point, cost, readings, filed_under, past)
         self.trials += 1
-        self._pending = False
-        if asked:
-            self._target = None
 
     @property
     def estimate(self) -> Estimate:
-        point, cost, uncertainty = self._method.estimate()
-        return Estimate(self._space.grid.snap(self._space.to_user(point)), cost, uncertainty)
+        """The setting to use now, the cost expected there, and that cost's standard error."""
+        point, cost, uncertainty = (
+            self._objective.estimate(self._method) if self._objective else self._method.estimate()
+        )
+        point = self._region.project(np.where(np.isnan(point), self._region.anchor, point), lasting=True)
+        return Estimate(self._space.legal(point), cost, uncertainty)
 
     @property
     def best(self) -> Array:
         return self.estimate.point
 
+    @property
+    def best_is_safe(self) -> bool:
+        """False while no trial has kept the limits. `best` is then only the least dangerous setting known."""
+        return self._region.learned is None or self._region.learned.ever_kept
+
+    def allows(self, x: ArrayLike) -> bool:
+        """Whether a trial at `x` is expected to keep the limits now, and to give a measurement."""
+        return bool(self._region.allowed(self._space.to_cube(self._space.setting("x", x))))
+
+    def upcoming(self) -> Array:
+        """The settings that will be asked after the pending one, as far as the method has settled them."""
+        return self._space.legal(self._method.upcoming())
+
+    def move_to(self, x: ArrayLike) -> None:
+        """Somebody else has applied `x`. Drops the pending ask, and counts the next `max_step` from there."""
+        self._steering.move_to(self._space.setting("x", x))
+
     def freeze(self, knob: int, value: float | None) -> None:
-        """Holds one knob at `value` while the others are tuned around it. None releases it."""
-        self._space.grid.pinned[knob] = math.nan if value is None else value
-        self._space.cube.pinned[:] = self._space.to_cube(self._space.grid.pinned)
+        """Holds one knob at `value` from the next new ask on, and tunes the others around it. None releases it."""
+        knob = whole("knob", knob, 0, self._space.knobs - 1)
+        low, high = self._space.grid.low[knob], self._space.grid.high[knob]
+        held = math.nan if value is None else finite_vector("value", value, 1, "knob")[0]
+        if held < low or held > high:
+            raise refuse("value", f"lie from {low:g} to {high:g}", value)
+        self._space.pin(knob, held)
 
     def goal_changed(self) -> None:
         """Call this when `cost` has begun to price the same readings differently."""
+        if self._objective:
+            self._objective.goal_changed()
         self._method.goal_changed()
 
     def state(self) -> dict[str, Any]:
-        return {"version": STATE_VERSION, **super().state()}
+        """All that has been learned, as a dict that `json.dumps` takes."""
+        frozen = {str(knob): float(x) for knob, x in enumerate(self._space.grid.pinned) if not math.isnan(x)}
+        return {
+            "version": STATE_VERSION,
+            "built_with": dict(self._built_with),
+            "frozen": frozen,
+            **super().state(),
+        }
 
-    def _cost_in_cube(self, readings: Array, points: Array) -> Array:
-        assert self._cost is not None
-        return self._cost(readings, self._space.to_user(points))
+    def restore(self, state: dict[str, Any]) -> None:
+        """Takes over the state of a tuner that was built alike. `start`, `seed` and `budget` may differ."""
+        if not (isinstance(state, dict) and isinstance(state.get("built_with"), dict)):
+            raise refuse("state", "be a dict that Tuner.state() returned", state)
+        if state.get("version") != STATE_VERSION:
+            raise ValueError(
+                f"state has version {state.get('version')!r}, and this trimtab reads {STATE_VERSION}"
+            )
+        if other := [
+            name for name, mine in self._built_with.items() if state["built_with"].get(name) != mine
+        ]:
+            raise ValueError(f"state is from a tuner built with other arguments: {', '.join(other)}")
+        before = self.state()
+        try:
+            self._load(state)
+        except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+            self._load(before)
+            raise ValueError(f"state is damaged: {error!r}") from error
+
+    def _load(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        for knob in range(self._space.knobs):
+            self._space.pin(knob, state["frozen"].get(str(knob), math.nan))
+
+    def _learn_readings(
+        self,
+        setting: Array,
+        point: Array,
+        result: ArrayLike | None,
+        peak: ArrayLike | None,
+        context: Array | None,
+    ) -> tuple[Array | None, float]:
+        """Passes a trial to the limits and the objective, and returns its usable readings and its cost."""
+        assert self._objective
+        readings = self._readings(result)
+        goals = excess = peaks = None
+        if readings is not None:
+            goals = self._objective.formula.one(readings, setting)
+            excess = self._limits.one(readings, setting) if self._limits else None
+        if self._limits and peak is not None:
+            peaks = vector("peak", peak, self._limits.columns or None, "limit")
+        # Nothing can be refused from here on.
+        tripped = self._limits and self._region.learn_limits(point, setting, readings, excess, peaks, context)
+        self._region.failures.add(point, bool(tripped or goals is None or (self._limits and excess is None)))
+        if readings is None:
+            self.failure = NO_MEASUREMENT
+            return None, math.nan
+        self._sensors = len(readings)
+        if goals is None or (self._limits and excess is None):
+            name = self._objective.formula.name if goals is None else "limits"
+            self.failure = f"{name} cannot be computed from these readings"
+            return None, math.nan
+        self.failure = None
+        if self._objective.learn(point, readings, goals, context, self._method):
+            self._method.goal_changed()
+        return readings, float(self._objective.price(goals))
+
+    def _readings(self, result: ArrayLike | None) -> Array | None:
+        if result is None or (isinstance(result, float) and not math.isfinite(result)):
+            return None
+        readings = vector("result", result, self._sensors, "sensor")
+        if self._sensors is None and any(sensor >= len(readings) for _, sensor, _ in self._hints):
+            raise ValueError(f"hints name a sensor beyond the {len(readings)} readings in result")
+        return readings if all(map(math.isfinite, readings.tolist())) else None
+
+
+NO_MEASUREMENT = "the measurement is missing or not finite"
+_FLOAT = np.dtype(float)
+
+
+def _lone_cost(result: ArrayLike | None) -> float:
+    values = vector("result", math.nan if result is None else result, None, "trial")
+    if len(values) != 1:
+        raise refuse("result", "be one number, unless the tuner is given cost", result)
+    return float(values[0])
+
+
+def _digest(value: Any) -> str:
+    def plain(item: Any) -> Any:  # an object's repr would hold its address, which no other process shares
+        return item.tolist() if isinstance(item, np.ndarray | np.generic) else type(item).__name__
+
+    return hashlib.sha256(json.dumps(value, default=plain).encode()).hexdigest()[:12]

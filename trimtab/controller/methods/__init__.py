@@ -1,17 +1,39 @@
 """One method a file or package, named as users name it. Each exposes its class as `METHOD`."""
 
+import inspect
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from importlib import import_module
+from typing import Any
 
-from trimtab.controller.method import Method
+from trimtab.controller.arguments import refuse
+from trimtab.controller.method import Method, Problem
+from trimtab.controller.methods._fixed import Fixed
+
+# A name, several names to run one after the other, or the user's own subclass of Method.
+Choice = str | Sequence[str] | Callable[..., Method]
 
 
+@cache
 def names() -> list[str]:
     return sorted(module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_"))
 
 
 def find(name: str) -> Callable[..., Method]:
     if name not in names():
-        raise ValueError(f"method must be one of {', '.join(names())}, not {name!r}")
+        raise refuse("method", f"be one of {', '.join(names())}", name)
     return import_module(f"{__name__}.{name}").METHOD
+
+
+def build(method: Choice, problem: Problem, options: Mapping[str, Any]) -> Method:
+    if isinstance(method, list | tuple) and method:
+        from trimtab.controller.hybrid import Hybrid  # which builds its stages with this function
+
+        return Hybrid(problem, method, **options) if problem.knobs else Fixed(problem)
+    factory = method if callable(method) else find(method)  # type: ignore[arg-type]
+    try:
+        inspect.signature(factory).bind(problem, **options)
+    except TypeError as error:
+        raise ValueError(f"options do not suit the method {method!r}: {error}") from None
+    return factory(problem, **options) if problem.knobs else Fixed(problem)
