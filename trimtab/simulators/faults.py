@@ -7,9 +7,11 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from trimtab.configs.links import Channel
 from trimtab.controller.inbox import Inbox, Report
 from trimtab.controller.ports import Link
 from trimtab.simulators.plant import Plant
@@ -102,7 +104,7 @@ class FaultyLink(Link):
             return [member for name in fault.on for member in inputs.members(name)]
         if not fault.on:
             return [sensor.name for sensor in self._plan.sensors]
-        channels = (*self._plan.knobs, *self._plan.sensors)
+        channels: tuple[Channel[Any, Any], ...] = (*self._plan.knobs, *self._plan.sensors)
         return [channel.name for channel in channels if {channel.name, channel.table} & set(fault.on)]
 
     def _catch_up(self) -> float:

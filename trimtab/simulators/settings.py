@@ -23,7 +23,7 @@ class Fault(Settings):
     random: bool = False
     """Makes `every` a mean, and each strike hit one of `on`."""
     lasts: Duration | None = None
-    """By default, a spike is one reading and a reboot takes 2 s; the rest last a tenth of `every`, or for good."""
+    """By default a spike is one reading, a reboot 2 s, and the rest a tenth of `every`, or for good."""
     value: Number | None = None
     """For `spike`, what is added to the reading. For `change`, the input's new value."""
     by: PositiveDuration | None = None

@@ -47,10 +47,8 @@ def mistakes(plant: Plant, plan: SimulatorPlan, at: str, signal_key: str) -> Ite
         count = len(plant.inputs.places(name))
         if not count or (isinstance(value, list) and len(value) != count):
             yield Mistake(f"{at}.inputs.{name}", value, f"the plant's inputs are {plant.inputs}")
-    for group, channels, signals in [
-        ("knobs", plan.knobs, plant.inputs),
-        ("sensors", plan.sensors, plant.outputs),
-    ]:
+    for group, signals in ("knobs", plant.inputs), ("sensors", plant.outputs):
+        channels = getattr(plan, group)
         lost = {channel.table: channel for channel in channels if len(places(signals, channel)) != 1}
         for table, channel in lost.items():
             remedy = f"the plant has {signals}; name a signal of the same length, or one member as NAME_1"

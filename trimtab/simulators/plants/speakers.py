@@ -38,9 +38,7 @@ class Speakers(Plant):
         quiet = uniform([7, 2.5, 1.2], [11, 4.5, 1.7], (MICROPHONES, 3))
         images, strengths = _images(speakers)
         microphones = np.vstack([listening, quiet])
-        self._paths = np.linalg.norm(
-            microphones[:, None, None] - images, axis=-1
-        )  # [microphone, image, speaker]
+        self._paths = np.linalg.norm(microphones[:, None, None] - images, axis=-1)  # [mic, image, speaker]
         self._amplitudes = strengths[:, None] / self._paths * uniform(0.85, 1.15, self.size)
         self._air, self._transfer = np.nan, np.empty(0, dtype=complex)
         self.inputs = Signals(
