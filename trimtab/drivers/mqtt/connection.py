@@ -135,9 +135,7 @@ class Connection:
         if self._refusal:
             return f"{self._where} {self._refusal}"
         if not self.up:
-            return (
-                f"{self._where} did not accept an MQTT connection: check the port, and whether it needs TLS"
-            )
+            return f"{self._where} did not accept MQTT: check the port, and whether it needs TLS"
         self._drops.append(time.monotonic())
         if len(self._drops) == FLAPS and self._drops[-1] - self._drops[0] < FLAP_WINDOW:
             return f"{self._where} keeps dropping us: is another client using the id {self._id!r}?"

@@ -1,0 +1,1 @@
+"""Bytes and text to numbers and back, with no I/O."""

@@ -1,0 +1,66 @@
+"""The readings that arrive on one topic."""
+
+from trimtab.controller.inbox import Inbox
+from trimtab.drivers.codecs.lines import decoded
+from trimtab.drivers.codecs.records import Extractor, Wanted, text_at
+from trimtab.drivers.codecs.values import shown
+from trimtab.drivers.mqtt.connection import Message
+from trimtab.drivers.mqtt.presence import Presence
+
+MAX_PAYLOAD = 1_000_000
+
+
+class Feed:
+    def __init__(self, wanted: list[Wanted], inbox: Inbox, presence: Presence, heard: set[str]) -> None:
+        """`heard`: the names that any feed has had a live value for."""
+        self._extractor, self._inbox, self._presence, self._heard = Extractor(wanted), inbox, presence, heard
+        self._stamp_key = next(filter(None, (getattr(one.place, "stamp", None) for one in wanted)), None)
+        self._stamped = [one.name for one in wanted if getattr(one.place, "stamp", None)]
+        self._last: tuple[str | None, list[float | None]] = (None, [])
+        self._asked_at: float | None = None
+
+    def expect_answer(self) -> None:
+        """The next message may answer the oldest open poll, so it is dated from that."""
+        if self._asked_at is None:
+            self._asked_at = self._inbox.clock.now()
+
+    def receive(self, message: Message) -> None:
+        names = self._extractor.names
+        if len(message.payload) > MAX_PAYLOAD:
+            for name in names:
+                self._inbox.unreadable(name, f"{message.topic}: the payload is over {MAX_PAYLOAD:,} bytes")
+            return None
+        if not (text := decoded(message.payload)):  # a retained message was cleared
+            return None
+        values, problems = self._extractor.extract(text)
+        repeated = self._is_repeat(text, values)
+        if message.retained:
+            return self._explain_silence(message, text, values)
+        if len(values) < len(names):
+            self._explain_silence(message, text, values, problems)
+            self._presence.seen(name for name in names if name not in values and name not in problems)
+        # A gateway republishes its cache when it starts, even for a device that is gone.
+        for name in [*self._presence.away, *(self._stamped if repeated else ())]:
+            values.pop(name, None)
+        if values:
+            self._heard.update(values)
+            asked_at, self._asked_at = self._asked_at, None
+            self._inbox.report(values, asked_at)
+
+    def _is_repeat(self, text: str, values: dict[str, float]) -> bool:
+        if not self._stamp_key:
+            return False
+        last, self._last = self._last, (text_at(text, self._stamp_key), [*map(values.get, self._stamped)])
+        return last[0] is not None and last == self._last
+
+    def _explain_silence(
+        self, message: Message, text: str, values: dict[str, float], problems: dict[str, str] | None = None
+    ) -> None:
+        for name in self._extractor.names:
+            if problems and name in problems:
+                self._inbox.unreadable(name, f"{message.topic}: {problems[name]}")
+            elif name not in self._heard and name not in values:
+                self._inbox.unreadable(name, f"{message.topic}: not found in {shown(text)}; check `key`")
+            elif name not in self._heard and message.retained:
+                reason = f"so far only a retained {values[name]:g}, whose age is unknown"
+                self._inbox.unreadable(name, f"{message.topic}: {reason}")

@@ -1,0 +1,117 @@
+"""Knobs and sensors on an MQTT broker."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+from trimtab.controller.inbox import Inbox
+from trimtab.controller.ports import Link
+from trimtab.drivers.codecs import templates
+from trimtab.drivers.codecs.records import Place, Wanted
+from trimtab.drivers.mqtt.addresses import DeviceKeys, MqttPlan
+from trimtab.drivers.mqtt.connection import Connection, Message
+from trimtab.drivers.mqtt.feed import Feed
+from trimtab.drivers.mqtt.presence import Presence
+from trimtab.drivers.setpoints import finite
+
+Handlers = list[Callable[[Message], None]]
+
+
+class MqttLink(Link):
+    def __init__(self, plan: MqttPlan, inbox: Inbox) -> None:
+        self._connection = Connection(
+            plan.settings,
+            on_up=partial(inbox.link_up, plan.name),
+            on_down=partial(inbox.link_down, plan.name),
+        )
+        self._composer = templates.Composer(plan.knobs, dict(_messages(plan)))
+        devices: dict[str, DeviceKeys] = {knob.name: knob.address for knob in plan.knobs}
+        devices |= {sensor.name: sensor.address for sensor in plan.sensors}
+
+        wanted: dict[str, list[Wanted]] = defaultdict(list)
+        answered_on = {}
+        for topic, one in _sources(plan):
+            wanted[topic].append(one)
+            answered_on[one.name] = topic
+        presence, heard = Presence(inbox), set[str]()
+        feeds = {topic: Feed(group, inbox, presence, heard) for topic, group in wanted.items()}
+        self._subscribe(feeds, devices, presence)
+
+        asked = {name: keys for name, keys in devices.items() if keys.poll_topic and name in answered_on}
+        self._polls = dict.fromkeys((keys.poll_topic, keys.poll_payload) for keys in asked.values())
+        self._answering = {feeds[answered_on[name]] for name in asked}
+        self.interval = plan.settings.interval if asked else None
+        self.polled = frozenset(sensor.name for sensor in plan.sensors if sensor.name in asked)
+        self.read_back = frozenset(knob.name for knob in plan.knobs if knob.name in answered_on)
+
+    def open(self) -> None:
+        self._connection.open()
+
+    def write(self, values: Mapping[str, float]) -> None:
+        for topic, payload in self._composer.compose(finite(values)):
+            self._connection.publish(topic, payload)
+
+    def poll(self) -> None:
+        if self._connection.up:
+            for feed in self._answering:
+                feed.expect_answer()
+            for topic, payload in self._polls:
+                self._connection.publish(topic, payload)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _subscribe(self, feeds: dict[str, Feed], devices: dict[str, DeviceKeys], presence: Presence) -> None:
+        watched: dict[str, dict[str, DeviceKeys]] = defaultdict(dict)
+        beating: dict[str, list[str]] = defaultdict(list)
+        for name, keys in devices.items():
+            watched[keys.availability][name] = watched[keys.bridge][name] = keys
+            beating[keys.heartbeat].append(name)
+        handlers: dict[str, Handlers] = defaultdict(list)
+        for topic, group in watched.items():
+            handlers[topic].append(partial(presence.availability, group))
+        for topic, names in beating.items():
+            handlers[topic].append(partial(presence.heartbeat, names))
+        for topic, feed in feeds.items():
+            handlers[topic].append(feed.receive)
+        for topic in filter(None, handlers):
+            self._connection.subscribe(topic, partial(_deliver, handlers[topic]))
+
+
+def _deliver(handlers: Handlers, message: Message) -> None:
+    for handler in handlers:
+        handler(message)
+
+
+def _messages(plan: MqttPlan) -> Iterator[tuple[str, tuple[str, templates.Template]]]:
+    members = templates.vectors(plan.knobs)
+    together = defaultdict(list)
+    for knob in plan.knobs:
+        address = knob.address
+        if address.payload is None:
+            together[knob.table, address.topic].append(knob)
+        else:
+            yield (
+                knob.name,
+                (address.topic, templates.parse(address.payload, knob, members, address.separator)),
+            )
+    for (_, topic), knobs in together.items():
+        message = topic, templates.as_json(knobs)
+        yield from ((knob.name, message) for knob in knobs)
+
+
+def _sources(plan: MqttPlan) -> Iterator[tuple[str, Wanted]]:
+    """Each topic that carries a reading or a read-back. The one that answers polls comes last."""
+    reports: list[tuple[str, DeviceKeys, Wanted]] = [
+        (sensor.address.topic, sensor.address, Wanted.sensor(sensor)) for sensor in plan.sensors
+    ]
+    reports += [
+        (knob.address.state_topic, knob.address, Wanted.read_back(knob, knob.address.state_key))
+        for knob in plan.knobs
+    ]
+    for topic, keys, wanted in reports:
+        if topic:
+            yield topic, wanted
+        if keys.reply_topic and keys.reply_topic != topic:
+            place: Place = wanted.place.model_copy(update={"key": keys.reply_key or wanted.place.key})
+            yield keys.reply_topic, wanted._replace(place=place)
