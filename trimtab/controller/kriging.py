@@ -99,7 +99,7 @@ class Fit:
         return np.clip((context - self._context_mean) * self._context_unit, -reach, reach)[None]
 
     def _kernel(self, points: Array, contexts: Array) -> tuple[Array, Array]:
-        """A constant, a plane and a Matérn 5/2 term; and that term's slope toward each trial, per distance."""
+        """A constant, a plane and a Matérn 5/2 term; and its slope toward each trial, per distance."""
         rate = np.sqrt(5) / self._shape.length
         r = rate * np.sqrt(squared_distances(points, self._points))
         fading = self._curved * np.exp(-r)

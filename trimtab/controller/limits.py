@@ -6,14 +6,20 @@ import numpy as np
 
 from trimtab.controller.arrays import Array, Mask
 from trimtab.controller.formula import Formula
+from trimtab.controller.grid import Grid
+from trimtab.controller.kriging import squared_distances
 from trimtab.controller.response import Response
 from trimtab.controller.space import Space
 from trimtab.controller.state import Stateful
 
-# Standard deviations kept between a trial's expected reading and its limit. One-sided, 2.8 is passed in
+# Standard deviations between a trial's expected reading and its limit. One-sided, 2.8 is passed in
 # 0.3% of the trials on the very edge; 6.5 leaves room for a year of trials and for a model that is wrong.
 DOUBT, STRICT_DOUBT = 2.8, 6.5
+# How far a trial may lie from the nearest earlier one: a load can be flat for long and then soar.
+STRIDE, STRICT_STRIDE = 0.2, 0.08
 OVERSHOOT_MEMORY = 0.995  # per trial
+MISS = 3.3  # standard deviations
+DISTRUST_MEMORY = 0.995  # per trial
 NUDGE = 1e-6  # for finite differences in the cube
 
 
@@ -72,16 +78,20 @@ class ExactLimits(Stateful):
 class LearnedLimits(Stateful):
     """Limits on readings. A point is allowed when even a pessimistic forecast of its readings keeps them."""
 
-    STATE = ("response", "ever_kept", "_zeros", "_overshoot", "_previous", "_boldness")
+    STATE = ("response", "ever_kept", "_zeros", "_overshoot", "_previous", "_boldness", "_distrust")
 
-    def __init__(self, knobs: int, strict: bool) -> None:
+    def __init__(self, grid: Grid, strict: bool) -> None:
         self._strict = strict
+        knobs = len(grid.low)
+        self._stride = (STRICT_STRIDE if strict else STRIDE) * np.sqrt(max(knobs, 2) / 2)
+        self._stride = max(self._stride, 1.01 * grid.resolution.max(initial=0))
         self.response = Response(knobs, caution=1.0)
         self.ever_kept = False
-        self._zeros = np.empty(0)  # per limit: how often it was exactly 0, or -inf once it has been below
+        self._zeros = np.empty(0)  # per limit: how often it was exactly 0; -inf once it was below
         self._overshoot = np.empty(0)  # how far single ticks have gone beyond the trials' means
         self._previous: Array | None = None
         self._boldness = 1.0  # divides the doubt
+        self._distrust = 1.0  # multiplies it, after forecasts have missed by more than they admitted
 
     @property
     def active(self) -> bool:
@@ -103,6 +113,8 @@ class LearnedLimits(Stateful):
         if not len(self._zeros):
             self._zeros, self._overshoot = np.zeros((2, len(values)))
         self._zeros = np.where(values < 0, -np.inf, self._zeros + (values == 0))
+        missed = self.response.surprise > MISS
+        self._distrust = min(self._distrust * 1.4, 4) if missed else max(self._distrust * DISTRUST_MEMORY, 1)
         self.ever_kept |= bool((values <= 0).all())
         if peak is not None and self._previous is not None:
             # A trial begins where the one before it ended, so that much of its peak is no overshoot.
@@ -111,7 +123,7 @@ class LearnedLimits(Stateful):
         self._previous = values
 
     def note_stall(self, granted: Array, wanted: Array) -> None:
-        """One step of a coarse knob can be longer than any that caution allows. Then caution must give way."""
+        """One step of a coarse knob can be longer than caution allows. Then caution must give way."""
         tried = self.response.points
         stalled = (np.abs(tried - granted).max(axis=1) < 1e-9).any() and np.abs(wanted - granted).max() > 1e-9
         explored = self._strict and len(np.unique(tried, axis=0)) > 2 * len(wanted)
@@ -130,6 +142,13 @@ class LearnedLimits(Stateful):
         upper, gradient = self.response.fit.upper(points, context, doubt, floor)
         return upper + headroom, gradient
 
+    def straying(self, points: Array) -> tuple[Array, Array]:
+        """The excess [point, 1] over the stride, and its gradient [point, 1, axis]."""
+        tried = self.response.points
+        away = (points - tried[squared_distances(points, tried).argmin(axis=1)])[:, None]
+        distance = np.linalg.norm(away, axis=-1)
+        return distance - self._stride, away / np.maximum(distance, 1e-12)[..., None]
+
     def danger(self, points: Array, context: Array | None) -> Array:
         """Ranks points, per limit, when none is allowed. Roughly a distance in the cube."""
         fit = self.response.fit
@@ -141,7 +160,7 @@ class LearnedLimits(Stateful):
         doubt = STRICT_DOUBT if self._strict else DOUBT
         floor = self.response.fit.noise * (0 if lasting and not self._strict else doubt)
         return (
-            doubt / (1 if lasting else self._boldness),
+            doubt * self._distrust / (1 if lasting else self._boldness),
             floor,
             self._overshoot * (1.5 if self._strict else 1),
         )

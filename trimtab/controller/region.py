@@ -39,6 +39,11 @@ class Region(Stateful):
         """False while every legal point is allowed."""
         return self.exact is not None or self.failures.active
 
+    @property
+    def limited(self) -> bool:
+        """Whether any limit is known, so that there is something to `linearise`."""
+        return bool(self.exact and self.exact.active) or self._modelled() is not None
+
     def reachable(self, points: Array) -> Array:
         """The nearest points that the next ask can be: in the box, on the grid, within `max_step`."""
         return self.grid.step(self.anchor, points)
@@ -95,7 +100,7 @@ class Region(Stateful):
         peak: Array | None,
         context: Array | None,
     ) -> bool:
-        """Returns whether a limit that gives no warning was passed. Such places are avoided like failures."""
+        """Returns whether a limit that gives no warning was passed, which counts like a failure."""
         assert self.exact and self.learned
         if readings is not None and values is not None:
             self.exact.learn(readings, setting, values)
@@ -132,15 +137,17 @@ class Region(Stateful):
             kept &= self.exact.hold_at(points)
         if self.learned and (columns := self._modelled()) is not None:
             kept &= (self.learned.excess(points, self.context, lasting)[:, columns] <= 0).all(axis=1)
+            kept &= self.learned.straying(points)[0][:, 0] <= 0
         return kept
 
-    def _linearise(self, points: Array, lasting: bool) -> tuple[Array, Array]:
+    def linearise(self, points: Array, lasting: bool) -> tuple[Array, Array]:
+        """The excess over each limit [point, limit], and its gradient [point, limit, axis]."""
         parts = []
         if self.exact and self.exact.active:
             parts.append(self.exact.linearise(points))
         if self.learned and (columns := self._modelled()) is not None:
             excess, gradient = self.learned.linearise(points, self.context, lasting)
-            parts.append((excess[:, columns], gradient[:, columns]))
+            parts += [(excess[:, columns], gradient[:, columns]), self.learned.straying(points)]
         excesses, gradients = zip(*parts, strict=True)
         return np.concatenate(excesses, axis=1), np.concatenate(gradients, axis=1)
 
@@ -155,7 +162,7 @@ class Region(Stateful):
                 break
             moving = points[rows]
             depth = 1e-7 * 4**step + step / NEWTON_STEPS * self.grid.resolution.max()
-            excess, gradient = self._linearise(moving, lasting)
+            excess, gradient = self.linearise(moving, lasting)
             _enter_half_spaces(
                 moving, np.ascontiguousarray(excess), np.ascontiguousarray(gradient), box, depth
             )

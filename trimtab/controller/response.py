@@ -28,7 +28,18 @@ MAX_WINDOW = 160
 
 
 class Response(Stateful):
-    STATE = ("values", "_inputs", "_times", "_contexts", "_lagged", "clock", "_rungs", "_turn", "_surprised")
+    STATE = (
+        "values",
+        "_inputs",
+        "_times",
+        "_contexts",
+        "_lagged",
+        "clock",
+        "_rungs",
+        "_turn",
+        "surprise",
+        "_suspect",
+    )
 
     def __init__(self, knobs: int, caution: float = 0.0) -> None:
         """`caution`: by how many standard errors the scales of signal and noise are overstated."""
@@ -41,7 +52,8 @@ class Response(Stateful):
         self._lagged: Array | None = None
         self.clock = self._turn = 0
         self._rungs = USUAL.copy()
-        self._surprised = False
+        self.surprise = 0.0  # the latest trial's largest miss of its forecast, in standard deviations
+        self._suspect = False
         self._fit: Fit | None = None
 
     def __len__(self) -> int:
@@ -66,21 +78,29 @@ class Response(Stateful):
         """Files a trial. One without values still takes time, and still acts on the plant."""
         before = point if self._lagged is None else self._lagged
         self._lagged = LAGS[:, None] * before + (1 - LAGS[:, None]) * point
+        suspect = self._suspect
         if values is not None:
-            suspect, self._surprised = self._surprised, self._is_surprise(values, context)
+            self._judge(self._lagged[self._rungs[0]], values, context)
             self._append(self._lagged, values, np.empty(0) if context is None else context)
         self.clock += 1
         self._fit = None
         if values is not None:
+            # A wild reading is believed for one trial, and dropped if the next does not bear it out.
             if suspect and self.fit.share_of_misfit(-2) > WILD:
                 self._keep(np.arange(len(self)) != len(self) - 2)
-            self._search(6 if self._surprised or self.clock < 40 else 1)
+            self._search(6 if self.surprise > SURPRISE or self.clock < 40 else 1)
 
-    def _is_surprise(self, values: Array, context: Array | None) -> bool:
-        if len(self) < 6 or self._lagged is None or self.values.shape[1] != len(values):
-            return False
-        mean, spread = self.fit.predict(self._lagged[self._rungs[0]][None], context)
-        return bool((np.abs(values - mean) > SURPRISE * np.hypot(spread, self.fit.noise)).any())
+    def _judge(self, point: Array, values: Array, context: Array | None) -> None:
+        if len(self) < 3:
+            return
+        mean, error = self.fit.predict(point[None], context)
+        miss, spread = np.abs(values - mean), np.hypot(error, self.fit.noise)
+        self.surprise = float((miss / spread).max())
+        # A miss that a steep slope could explain is a kink or a bend, which must be remembered.
+        gap = np.linalg.norm(self.points - point, axis=1).min()
+        self._suspect = bool(
+            (miss > 2 * SURPRISE * spread + 3 * np.sqrt(len(point)) * self.fit.signal * gap).any()
+        )
 
     def _append(self, lagged: Array, values: Array, context: Array) -> None:
         if len(self) == self._capacity:

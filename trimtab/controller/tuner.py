@@ -206,7 +206,7 @@ class Tuner(Stateful):
         self._steering.move_to(self._space.setting("x", x))
 
     def freeze(self, knob: int, value: float | None) -> None:
-        """Holds one knob at `value` from the next new ask on, and tunes the others around it. None releases it."""
+        """Holds a knob at `value` from the next new ask on, and tunes the others. None releases it."""
         knob = whole("knob", knob, 0, self._space.knobs - 1)
         low, high = self._space.grid.low[knob], self._space.grid.high[knob]
         held = math.nan if value is None else finite_vector("value", value, 1, "knob")[0]

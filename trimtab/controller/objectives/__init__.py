@@ -1,1 +1,41 @@
 """What a trial is worth. Each objective turns the user's goals into the one cost that a method minimises."""
+
+from numpy.typing import ArrayLike
+
+from trimtab.controller.arguments import finite_vector, refuse
+from trimtab.controller.arrays import OfReadings
+from trimtab.controller.formula import Formula
+from trimtab.controller.objectives.objective import Objective
+from trimtab.controller.objectives.pareto import Tradeoff
+from trimtab.controller.objectives.priorities import Priorities
+from trimtab.controller.region import Region
+from trimtab.controller.space import Space
+
+
+def build(
+    space: Space,
+    region: Region,
+    budget: int | None,
+    *,
+    cost: OfReadings | None,
+    priorities: OfReadings | None,
+    tolerance: ArrayLike | None,
+    goals: OfReadings | None,
+) -> Objective | None:
+    """None when the tuner is told the cost itself."""
+    if sum(function is not None for function in (cost, priorities, goals)) > 1:
+        raise ValueError("give only one of cost, priorities and goals")
+    if priorities is not None:
+        slack = (
+            None
+            if tolerance is None
+            else finite_vector("tolerance", tolerance, None, "priority but the last")
+        )
+        if slack is not None and (slack < 0).any():
+            raise refuse("tolerance", "be at least 0", tolerance)
+        return Priorities(Formula("priorities", priorities), space, region, budget, slack)
+    if tolerance is not None:
+        raise ValueError("tolerance needs priorities")
+    if goals is not None:
+        return Tradeoff(Formula("goals", goals), space, region, budget)
+    return None if cost is None else Objective(Formula("cost", cost, 1), space, region)
