@@ -1,0 +1,154 @@
+"""A serial port, for every protocol that runs over one."""
+
+import errno
+import os
+import socket
+import termios
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import UnsupportedOperation
+from typing import Annotated, Any, Literal, Self
+
+import serial
+from pydantic import AfterValidator, Field, model_validator
+from serial.tools.list_ports import comports
+
+from trimtab.configs.fields import AnyCase, Settings
+from trimtab.drivers.threaded import Doorbell, LinkError
+
+CHUNK = 4096
+WRITE_TIMEOUT = 2.0
+BLIND_WAIT = 0.005  # between looks at a port that cannot be waited on, such as rfc2217://
+DEAD_PEER = 10  # seconds until a socket:// whose far end has vanished fails
+
+
+def _usb_id(text: str) -> str:
+    parts = text.strip().split(":", 2)
+    try:
+        vendor, product = (int(part, 16) for part in parts[:2])
+    except ValueError:
+        raise ValueError('write "vendor:product" as lsusb shows it, or "vendor:product:serial"') from None
+    return ":".join([f"{vendor:04x}", f"{product:04x}", *parts[2:]])
+
+
+class PortKeys(Settings):
+    port: str | None = Field(None, min_length=1)
+    """A path such as /dev/ttyACM0, or a URL such as socket://host:2000."""
+    usb: Annotated[str, AfterValidator(_usb_id)] | None = None
+    """In place of `port`: "vendor:product", or "vendor:product:serial" where several are alike."""
+    baud: int = Field(115200, ge=50, le=20_000_000)
+    data_bits: Literal[7, 8] = 8
+    parity: Annotated[Literal["none", "even", "odd"], AnyCase] = "none"
+    stop_bits: Literal[1, 2] = 1
+
+    def locate(self) -> str:
+        if self.port:
+            return self.port
+        ids = _usb_ports()
+        found = [path for path, known in ids.items() if f"{known}:".startswith(f"{self.usb}:")]
+        if len(found) > 1:
+            alike = ", ".join(f'"{ids[path]}" ({path})' for path in found)
+            raise LinkError(f"several USB devices match {self.usb}; add the serial number: {alike}")
+        if not found:
+            raise LinkError(f"no USB device {self.usb}: plug it in; {_on_offer()}")
+        return found[0]
+
+    def line_options(self) -> dict[str, Any]:
+        parity = self.parity[0].upper()
+        return {
+            "baudrate": self.baud,
+            "bytesize": self.data_bits,
+            "parity": parity,
+            "stopbits": self.stop_bits,
+        }
+
+
+class PortSettings(PortKeys):
+    @model_validator(mode="after")
+    def _one_way_to_find_it(self) -> Self:
+        if bool(self.port) == bool(self.usb):
+            raise ValueError("give either `port` or `usb`")
+        return self
+
+
+def _usb_ports() -> dict[str, str]:
+    return {
+        port.device: f"{port.vid:04x}:{port.pid:04x}:{port.serial_number or ''}".rstrip(":")
+        for port in comports()
+        if port.vid is not None
+    }
+
+
+def _on_offer() -> str:
+    ports = ", ".join(f"{path} ({usb})" for path, usb in _usb_ports().items())
+    return f"USB serial ports here: {ports}" if ports else "there is no USB serial port here"
+
+
+def open_port(settings: PortKeys, timeout: float = 0) -> serial.Serial:
+    path = settings.locate()
+    try:
+        return serial.serial_for_url(
+            path, timeout=timeout, write_timeout=WRITE_TIMEOUT, exclusive=True, **settings.line_options()
+        )
+    except (OSError, ValueError, termios.error) as error:
+        raise LinkError(f"cannot open {path}: {_remedy(error)}") from error
+
+
+def _remedy(error: Exception) -> str:
+    match getattr(error, "errno", None):
+        case errno.ENOENT:
+            return f"no such port; plug the device in, or correct `port`; {_on_offer()}"
+        case errno.EACCES:
+            return "permission denied; add this user to the dialout group, and log in again"
+        case errno.EBUSY | errno.EAGAIN:
+            return "another program has it open; close the serial monitor, or the other trimtab"
+    return f"{error.__context__ or error}; check `port`, and that the device is on"
+
+
+class Port:
+    """Every way that a port can fail comes out as `LinkError`."""
+
+    def __init__(self, settings: PortKeys, doorbell: Doorbell) -> None:
+        self._serial, self._doorbell = open_port(settings), doorbell
+        self.path = self._serial.port
+        try:
+            self._file: int | None = self._serial.fileno()
+        except UnsupportedOperation:
+            self._file = None
+        if self._file is not None and str(self.path).lower().startswith("socket://"):
+            _tune_socket(self._file)
+
+    def read(self, seconds: float) -> bytes:
+        """Whatever has come, as soon as anything has. The doorbell ends the wait early."""
+        if self._file is None:
+            self._doorbell.wait(min(seconds, BLIND_WAIT))
+        elif not self._doorbell.wait(seconds, self._file):
+            return b""
+        with self._failures():
+            return self._serial.read(CHUNK)
+
+    def write(self, data: bytes) -> None:
+        with self._failures():
+            self._serial.write(data)
+
+    def close(self) -> None:
+        self._serial.close()
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except serial.SerialTimeoutException as error:
+            raise LinkError(f"{self.path} takes no more bytes: has the device hung?") from error
+        except (OSError, termios.error) as error:
+            raise LinkError(f"lost {self.path}: was it unplugged? Reconnecting") from error
+
+
+def _tune_socket(file: int) -> None:
+    with socket.socket(fileno=os.dup(file)) as twin:
+        twin.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if hasattr(socket, "TCP_USER_TIMEOUT"):  # Linux
+            twin.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            twin.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, DEAD_PEER)
+            twin.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 1)
+            twin.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * DEAD_PEER)

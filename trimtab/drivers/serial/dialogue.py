@@ -1,0 +1,194 @@
+"""Matches answers to requests on a line that has no sequence numbers.
+
+Only one request is ever open. Once an answer is overdue we are out of step, since it may yet arrive in the
+place of another. No answer is then believed until the device has been prompt twice and fallen silent.
+"""
+
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from trimtab.drivers.codecs.lines import Splitter, decoded
+from trimtab.drivers.codecs.records import Extractor, Record
+from trimtab.drivers.codecs.values import shown
+from trimtab.drivers.port import Port
+from trimtab.drivers.serial.addresses import SerialSettings
+from trimtab.drivers.serial.restarts import shape
+
+GLANCE = 0.05  # between looks at whether a safe value is waiting
+QUIET = 0.05  # the least silence which shows that no further answer is coming
+HURRIED = 0.1  # the pause between settings while their answers cannot be trusted anyway
+FINDING_OUT = 0.3  # the wait for an answer that may not exist, or may not be the right line
+DOUBT = 10  # for this many time-outs after a lost answer, each answer is checked for a twin
+PROMPT = "> "
+_ACKNOWLEDGEMENT = re.compile(r"[-+\d.,;eE\s]+|(ok|ack|done)\b.*", re.I)
+
+
+@dataclass(eq=False)
+class Query:
+    text: str
+    extractor: Extractor
+    expect: str | None = None  # the answer is recognised by this text, and holds no readings
+    answered: bool = False  # the last time that it was asked
+    latency: float = 0.0
+
+    def parse(self, line: str) -> Record | None:
+        if self.expect:
+            return Record({}, {}) if self.expect in line else None
+        record = self.extractor.extract(line)
+        return record if record.values else None
+
+
+class NoAnswer(Exception):
+    """The text says what came instead."""
+
+
+class Dialogue:
+    def __init__(
+        self,
+        port: Port,
+        settings: SerialSettings,
+        queries: Sequence[Query],
+        streamed: Callable[[str], bool],
+        stray: Callable[[str], None],
+        must_yield: Callable[[], bool],
+    ) -> None:
+        """`streamed` takes each line first, and says whether it was a reading. `stray` gets the chatter."""
+        self._port, self._settings, self._queries = port, settings, queries
+        self._streamed, self._stray, self._must_yield = streamed, stray, must_yield
+        self._splitter = Splitter(b"\r\n" + settings.line_end.encode())
+        self._lines: deque[bytes] = deque()
+        self._began_earlier = False  # the next line had begun before the request went out
+        self._acknowledgements: dict[object, str | None] = {}  # their shapes; None for the usual ones
+        self._doubt_until = 0.0
+        self.in_step = not queries
+
+    def ask(self, query: Query) -> Record:
+        """Call this only while in step."""
+        careful = not query.answered or time.monotonic() < self._doubt_until
+        self.in_step = query.answered = False
+        try:
+            record = self._exchange(query)
+        except NoAnswer:
+            self._doubt()
+            raise
+        if careful and any(self._lines_like(query.parse, self._quiet_time())):
+            raise NoAnswer(f"{shown(query.text)} got more than one answer; it must get exactly one line")
+        if careful and self._must_yield():
+            raise NoAnswer(f"{shown(query.text)} gave way to a safe value")
+        self.in_step = query.answered = True
+        return record
+
+    def find_step(self, probe: Query) -> None:
+        for line in self._settings.setup:
+            self.say(line)
+        self._exchange(probe)
+        self._exchange(probe)
+        deadline = time.monotonic() + 3 * self._settings.timeout
+        while any(self._lines_like(self._is_answer, self._quiet_time())):
+            if time.monotonic() > deadline:
+                raise NoAnswer("numbers keep coming unasked; if the device streams them, leave out `query`")
+        self.in_step = not self._must_yield()
+
+    def say(self, line: str) -> None:
+        self.listen(0)
+        self._began_earlier = bool(self._splitter.partial.strip(PROMPT.encode()))
+        self._port.write((line + self._settings.line_end).encode())
+
+    def tell(self, line: str, reply: bool | str | None, kind: object) -> bool:
+        """Sends a setting, and returns whether it was acknowledged. Lines of one `kind` get like answers."""
+        self.say(line)
+        if reply is False:
+            return False
+        if not self.in_step or self._must_yield():
+            any(self._lines_like(self._is_answer, HURRIED))
+        elif self._acknowledged(reply, kind):
+            return True
+        if reply is not None:
+            self._doubt()
+            self.in_step = not self._queries
+        return False
+
+    def listen(self, seconds: float) -> None:
+        """Waits for one batch of lines, none of which is an answer."""
+        self._lines.extend(self._splitter.feed(self._port.read(seconds)))
+        for line in self._unclaimed():
+            if not self._is_answer(line):
+                self._stray(line)
+
+    def _acknowledged(self, reply: bool | str | None, kind: object) -> bool:
+        if isinstance(reply, str):
+            return any(self._lines_like(lambda line: line.startswith(reply), self._settings.timeout))
+        # Chatter must not pass for the answer, or the real one would pass for the next reading.
+        known, others = self._acknowledgements, []
+        deadline = time.monotonic() + (self._settings.timeout if reply else FINDING_OUT)
+        while line := next(self._arriving(deadline), None):
+            if _ACKNOWLEDGEMENT.fullmatch(line) or shape(line) == known.get(kind):
+                known.setdefault(kind, None)
+                break
+            others.append(line)
+            if kind not in known:
+                deadline = min(deadline, time.monotonic() + max(FINDING_OUT, self._quiet_time()))
+        if not line and others and kind not in known and not self._must_yield():
+            if len(set(map(shape, others))) == 1:
+                known[kind] = shape(others[0])
+            return True
+        for other in others:
+            self._stray(other)
+        return bool(line)
+
+    def _exchange(self, query: Query) -> Record:
+        self.say(query.text)
+        began, instead = time.monotonic(), None
+        for line in self._arriving(began + self._settings.timeout):
+            if record := query.parse(line):
+                query.latency = time.monotonic() - began
+                return record
+            instead = line
+            self._stray(line)
+        if instead is None:
+            raise NoAnswer(f"no answer to {shown(query.text)} within {self._settings.timeout:g} s")
+        problem = next(iter(query.extractor.extract(instead).problems.values()), None)
+        cause = (
+            problem
+            or f"{shown(instead)} does not hold {shown(query.expect) if query.expect else 'its `key`'}"
+        )
+        raise NoAnswer(f"the answer to {shown(query.text)} is no use: {cause}")
+
+    def _lines_like(self, test: Callable[[str], object], seconds: float) -> Iterator[str]:
+        for line in self._arriving(time.monotonic() + seconds):
+            if test(line):
+                yield line
+            else:
+                self._stray(line)
+
+    def _arriving(self, deadline: float) -> Iterator[str]:
+        yield from self._unclaimed()
+        while (left := deadline - time.monotonic()) > 0 and not self._must_yield():
+            self._lines.extend(self._splitter.feed(self._port.read(min(left, GLANCE))))
+            yield from self._unclaimed()
+
+    def _unclaimed(self) -> Iterator[str]:
+        while self._lines:
+            line = decoded(self._lines.popleft()).lstrip(PROMPT)
+            began_earlier, self._began_earlier = self._began_earlier, False
+            if line and not self._streamed(line):
+                if began_earlier:
+                    self._stray(line)
+                else:
+                    yield line
+
+    def _is_answer(self, line: str) -> bool:
+        return bool(
+            _ACKNOWLEDGEMENT.fullmatch(line)
+            or shape(line) in self._acknowledgements.values()
+            or any(query.parse(line) for query in self._queries)
+        )
+
+    def _quiet_time(self) -> float:
+        return max([QUIET, *(2 * query.latency for query in self._queries)])
+
+    def _doubt(self) -> None:
+        self._doubt_until = time.monotonic() + DOUBT * self._settings.timeout
