@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trimtab.controller import methods
+from trimtab.controller import methods, objectives
 from trimtab.controller.arguments import agent_blocks, finite_vector, functions, hint_rows, refuse, vector
 from trimtab.controller.arrays import Array, OfReadings
 from trimtab.controller.formula import Formula
 from trimtab.controller.grid import to_cube
 from trimtab.controller.limits import ExactLimits, LearnedLimits
 from trimtab.controller.method import Estimate, Hint, Problem
-from trimtab.controller.objectives.objective import Objective
+from trimtab.controller.objectives.pareto import Front, Tradeoff
 from trimtab.controller.options import whole
 from trimtab.controller.region import Region
 from trimtab.controller.space import Space
@@ -79,19 +79,19 @@ class Tuner(Stateful):
 
         self._limits = Formula("limits", limits) if limits else None
         exact = ExactLimits(space, setting, knob_limits, self._limits) if limits or knob_limits else None
-        learned = LearnedLimits(len(point), strict=bool(margin)) if limits else None
+        learned = LearnedLimits(space.cube, strict=bool(margin)) if limits else None
         self._region = region = Region(space.cube, point, exact, learned, self._rng)
-        self._objective = (
-            Objective(Formula("cost", cost or priorities or goals, 1), space, region) if cost else None
+        self._objective = objectives.build(
+            space, region, budget, cost=cost, priorities=priorities, tolerance=tolerance, goals=goals
         )
         if limits and not self._objective:
-            raise ValueError("limits needs cost, since both are computed from the readings")
+            raise ValueError("limits needs cost, priorities or goals, so that tell is given the readings")
 
         axis = {int(knob): place for place, knob in enumerate(space.free)}
         kept = [[axis[knob] for knob in block if knob in axis] for block in blocks or ()]
         problem = Problem(
             start=point.copy(),
-            budget=budget,
+            budget=None if goals else budget,  # a sweep of the front is a moving target to the method
             rng=self._rng,
             region=region,
             zero=space.zero,
@@ -193,6 +193,17 @@ class Tuner(Stateful):
         """False while no trial has kept the limits. `best` is then only the least dangerous setting known."""
         return self._region.learned is None or self._region.learned.ever_kept
 
+    @property
+    def front(self) -> Front:
+        """With `goals`: the tried settings that no other beats in every goal, and their goals' values."""
+        return self._tradeoff.front()
+
+    def pick(self, goals: ArrayLike | None) -> None:
+        """With `goals`: tunes for the point of the front nearest to these values. None sweeps it again."""
+        columns = self._tradeoff.formula.columns or None
+        self._tradeoff.pick(None if goals is None else finite_vector("goals", goals, columns, "goal"))
+        self._method.goal_changed()
+
     def allows(self, x: ArrayLike) -> bool:
         """Whether a trial at `x` is expected to keep the limits now, and to give a measurement."""
         return bool(self._region.allowed(self._space.to_cube(self._space.setting("x", x))))
@@ -249,6 +260,12 @@ class Tuner(Stateful):
             self._load(before)
             raise ValueError(f"state is damaged: {error!r}") from error
 
+    @property
+    def _tradeoff(self) -> Tradeoff:
+        if not isinstance(self._objective, Tradeoff):
+            raise ValueError("only a tuner that was given goals has a front")
+        return self._objective
+
     def _load(self, state: dict[str, Any]) -> None:
         super().restore(state)
         for knob in range(self._space.knobs):
@@ -269,6 +286,8 @@ class Tuner(Stateful):
         if readings is not None:
             goals = self._objective.formula.one(readings, setting)
             excess = self._limits.one(readings, setting) if self._limits else None
+        if goals is not None:
+            self._objective.check(goals)
         if self._limits and peak is not None:
             peaks = vector("peak", peak, self._limits.columns or None, "limit")
         # Nothing can be refused from here on.
