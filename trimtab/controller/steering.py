@@ -7,6 +7,7 @@ import numpy as np
 from trimtab.controller.arrays import Array
 from trimtab.controller.grid import advance
 from trimtab.controller.method import Method, Observation
+from trimtab.controller.objectives.objective import Objective
 from trimtab.controller.region import Region
 from trimtab.controller.space import Space
 from trimtab.controller.state import Stateful
@@ -16,14 +17,29 @@ MEMORY = 0.9  # per trial, of that usual slope
 
 
 class Steering(Stateful):
-    STATE = ("setting", "pending", "_begun", "_wanted", "_target", "_arrived", "_moved", "_last", "_travel")
+    STATE = (
+        "setting",
+        "_own",
+        "pending",
+        "_begun",
+        "_wanted",
+        "_target",
+        "_arrived",
+        "_moved",
+        "_last",
+        "_travel",
+    )
 
-    def __init__(self, space: Space, region: Region, method: Method, start: Array) -> None:
+    def __init__(
+        self, space: Space, region: Region, method: Method, objective: Objective | None, start: Array
+    ) -> None:
         self._space, self._region, self._method = space, region, method
+        self._objective = objective
         self._table, self._axes = space.grid.table, len(space.free)
         self.setting = start.copy()  # the latest ask, in the user's units
         self.pending = self._begun = False
         self._wanted: Array | None = None  # the method's ask, until it is answered
+        self._own = False  # whether it is the objective's ask instead
         self._target: Array | None = None  # the allowed point that stands in for it
         self._arrived = False  # whether the pending ask is the one that answers the method
         self._moved = False  # whether the region made that answer come from elsewhere
@@ -33,7 +49,11 @@ class Steering(Stateful):
     def ask(self) -> None:
         region = self._region
         if self._wanted is None:
-            self._wanted = np.array(self._method.ask(region.context), dtype=float).reshape(self._axes)
+            own = self._objective.suggest() if self._objective else None
+            self._own = own is not None
+            self._wanted = np.array(own if self._own else self._method.ask(region.context), float).reshape(
+                self._axes
+            )
         if not self._begun:
             self._begin(self._wanted)
         elif region.restricted:
@@ -47,7 +67,8 @@ class Steering(Stateful):
     def tell(
         self, point: Array, cost: float, readings: Array | None, context: Array | None, past: bool
     ) -> None:
-        answers = self.pending and self._arrived and not past
+        done = self.pending and self._arrived and not past
+        answers = done and not self._own
         if self._region.restricted and not math.isnan(cost):
             self._note_slope(point, cost)
         if answers and self._moved and not self._method.CONSULTS_REGION:
@@ -60,7 +81,7 @@ class Steering(Stateful):
         self._method.tell(Observation(point, cost, readings, context, answers))
         if not past:
             self.pending = False
-        if answers:
+        if done:
             self._wanted = self._target = None
 
     def move_to(self, setting: Array) -> None:

@@ -14,6 +14,7 @@ from trimtab.controller.arguments import agent_blocks, finite_vector, functions,
 from trimtab.controller.arrays import Array, OfReadings
 from trimtab.controller.formula import Formula
 from trimtab.controller.grid import to_cube
+from trimtab.controller.intake import NO_MEASUREMENT, Intake
 from trimtab.controller.limits import ExactLimits, LearnedLimits
 from trimtab.controller.method import Estimate, Hint, Problem
 from trimtab.controller.objectives.pareto import Front, Tradeoff
@@ -35,7 +36,7 @@ class Tuner(Stateful):
     STATE = (
         "trials",
         "failure",
-        "_sensors",
+        "_intake",
         "_contexts",
         "_rng",
         "_region",
@@ -74,7 +75,7 @@ class Tuner(Stateful):
         functions(cost=cost, limits=limits, knob_limits=knob_limits, priorities=priorities, goals=goals)
         if not isinstance(options, Mapping | None):
             raise refuse("options", "be a dict", options)
-        self._hints = hint_rows(hints, space.knobs)
+        hinted = hint_rows(hints, space.knobs)
         blocks = None if agents is None else agent_blocks(agents, space.knobs)
 
         self._limits = Formula("limits", limits) if limits else None
@@ -97,16 +98,16 @@ class Tuner(Stateful):
             zero=space.zero,
             span=space.span,
             cost=self._objective.cost if self._objective else None,
-            hints=tuple(Hint(axis[knob], sensor, sign) for knob, sensor, sign in self._hints if knob in axis),
+            hints=tuple(Hint(axis[knob], sensor, sign) for knob, sensor, sign in hinted if knob in axis),
             blocks=tuple(np.array(block) for block in kept if block) or None,
         )
         self._method = methods.build(method, problem, options or {})
-        self._steering = Steering(space, region, self._method, setting)
+        self._steering = Steering(space, region, self._method, self._objective, setting)
+        self._intake = self._objective and Intake(self._objective, self._limits, region, self._method, hinted)
 
         self.trials = 0
         self.failure: str | None = None  # why the latest trial counted as failed
-        self._sensors: int | None = None  # the lengths of readings and context, once seen
-        self._contexts: int | None = None
+        self._contexts: int | None = None  # their length, once seen
         self._table, self._shape, self._axes = space.grid.table, (space.knobs,), len(point)
         self._built_with = {
             "bounds": _digest([space.grid.low, space.grid.high]),
@@ -115,7 +116,7 @@ class Tuner(Stateful):
             "method": getattr(method, "__name__", None) or _digest(method),
             "options": _digest(sorted((options or {}).items())),
             "agents": _digest([blocks]),
-            "hints": _digest(self._hints),
+            "hints": _digest(hinted),
             "choices": choices,
             **{
                 name: function is not None
@@ -162,8 +163,8 @@ class Tuner(Stateful):
         filed_under = region.context if given is None else given
         if peak is not None and not self._limits:
             raise ValueError("peak needs limits")
-        if self._objective:
-            readings, cost = self._learn_readings(np.asarray(x), point, result, peak, filed_under)
+        if self._intake:
+            readings, cost, self.failure = self._intake.take(np.asarray(x), point, result, peak, filed_under)
         else:
             readings, cost = None, float(result) if isinstance(result, float) else _lone_cost(result)
             self.failure = None
@@ -271,51 +272,7 @@ class Tuner(Stateful):
         for knob in range(self._space.knobs):
             self._space.pin(knob, state["frozen"].get(str(knob), math.nan))
 
-    def _learn_readings(
-        self,
-        setting: Array,
-        point: Array,
-        result: ArrayLike | None,
-        peak: ArrayLike | None,
-        context: Array | None,
-    ) -> tuple[Array | None, float]:
-        """Passes a trial to the limits and the objective, and returns its usable readings and its cost."""
-        assert self._objective
-        readings = self._readings(result)
-        goals = excess = peaks = None
-        if readings is not None:
-            goals = self._objective.formula.one(readings, setting)
-            excess = self._limits.one(readings, setting) if self._limits else None
-        if goals is not None:
-            self._objective.check(goals)
-        if self._limits and peak is not None:
-            peaks = vector("peak", peak, self._limits.columns or None, "limit")
-        # Nothing can be refused from here on.
-        tripped = self._limits and self._region.learn_limits(point, setting, readings, excess, peaks, context)
-        self._region.failures.add(point, bool(tripped or goals is None or (self._limits and excess is None)))
-        if readings is None:
-            self.failure = NO_MEASUREMENT
-            return None, math.nan
-        self._sensors = len(readings)
-        if goals is None or (self._limits and excess is None):
-            name = self._objective.formula.name if goals is None else "limits"
-            self.failure = f"{name} cannot be computed from these readings"
-            return None, math.nan
-        self.failure = None
-        if self._objective.learn(point, readings, goals, context, self._method):
-            self._method.goal_changed()
-        return readings, float(self._objective.price(goals))
 
-    def _readings(self, result: ArrayLike | None) -> Array | None:
-        if result is None or (isinstance(result, float) and not math.isfinite(result)):
-            return None
-        readings = vector("result", result, self._sensors, "sensor")
-        if self._sensors is None and any(sensor >= len(readings) for _, sensor, _ in self._hints):
-            raise ValueError(f"hints name a sensor beyond the {len(readings)} readings in result")
-        return readings if all(map(math.isfinite, readings.tolist())) else None
-
-
-NO_MEASUREMENT = "the measurement is missing or not finite"
 _FLOAT = np.dtype(float)
 
 

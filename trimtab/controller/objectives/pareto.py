@@ -8,7 +8,7 @@ from trimtab.controller.arrays import Array, Indices, Mask
 from trimtab.controller.formula import Formula
 from trimtab.controller.kriging import squared_distances
 from trimtab.controller.method import Estimate, Method
-from trimtab.controller.objectives.objective import Modelled
+from trimtab.controller.objectives.modelled import Modelled
 from trimtab.controller.region import Region
 from trimtab.controller.space import Space
 
@@ -66,42 +66,59 @@ class Tradeoff(Modelled):
     Unlike a weighted sum, that reaches the hollow parts of a front too.
     """
 
-    STATE = ("formula", "_response", "_points", "_values", "_readings", "_aim", "_extent", "_picked")
+    STATE = (
+        "formula",
+        "_response",
+        "_points",
+        "_values",
+        "_readings",
+        "_aim",
+        "_extent",
+        "_picked",
+        "_suggested",
+    )
 
     def __init__(self, formula: Formula, space: Space, region: Region, budget: int | None) -> None:
         super().__init__(formula, space, region)
         knobs = len(space.free)
-        self._stint = max(3, budget // (2 * STINTS) if budget else 2 * knobs)
+        self._stint = max(4, budget // (2 * STINTS) if budget else 2 * knobs)
         self._points = np.empty((0, knobs))
         self._values = self._readings = np.empty((0, 0))
         self._aim, self._extent = np.zeros(1), np.ones(1)
-        self._picked: Array | None = None
+        self._picked = False
+        self._suggested = 0  # when
 
     def price(self, goals: Array) -> Array:
         return SOFTNESS * np.logaddexp.reduce((goals - self._aim) / (SOFTNESS * self._extent), axis=-1)
 
-    def check(self, goals: Array) -> None:
+    def check(self, readings: Array, goals: Array) -> None:
         if len(goals) < 2:
             raise ValueError("goals must return at least two numbers; for one, use cost")
 
-    def learn(
-        self, point: Array, readings: Array, goals: Array, context: Array | None, method: Method
-    ) -> bool:
+    def learn(self, point: Array, readings: Array | None, context: Array | None, method: Method) -> None:
         self._response.add(point, readings, context)
+        if readings is None:
+            return
         self._points = np.vstack([self._points, point])
         self._readings = np.vstack([self._readings.reshape(-1, len(readings)), readings])
-        clock = self._response.clock
         self._update_front()
-        if clock > 1 and clock % self._stint:
-            return False
-        if self._picked is not None:
-            return False
-        tried = self.goals(self._response.values, self._response.points)
-        ideal, spread = self._values.min(axis=0), np.nan_to_num(tried.std(axis=0), posinf=0)
-        extent = np.maximum(np.ptp(self._values, axis=0), 0.5 * spread)
-        self._extent = np.where(extent > 0, extent, np.where(goals != 0, np.abs(goals), 1))
-        self._aim = ideal + self._extent * _sweep(clock // self._stint, len(goals))
-        return True
+        clock = self._response.clock
+        if not self._picked and (len(self._response) == 1 or clock % self._stint == 0):
+            spread = np.nan_to_num(
+                self.goals(self._response.values, self._response.points).std(axis=0), posinf=0
+            )
+            ideal, extent = self._values.min(axis=0), np.maximum(np.ptp(self._values, axis=0), 0.5 * spread)
+            self._extent = np.where(extent > 0, extent, np.where(ideal != 0, np.abs(ideal), 1))
+            self._aim = ideal + self._extent * _sweep(clock // self._stint, len(ideal))
+            method.goal_changed()
+
+    def suggest(self) -> Array | None:
+        """The model's answer to each new aim, so that a slow method does not hold the sweep up."""
+        if not self._ready or self._response.clock - self._suggested < self._stint / 2:
+            return None
+        self._suggested = self._response.clock
+        centre = self._cheapest(np.vstack([self._points, self._response.points]))
+        return self._descend(lambda goals: self.price(goals)[:, None], centre, centre)
 
     def front(self) -> Front:
         return Front(self._space.legal(self._points), self._values.copy())
@@ -109,23 +126,20 @@ class Tradeoff(Modelled):
     def pick(self, goals: Array | None) -> None:
         if goals is not None and not len(self._points):
             raise ValueError("there is no front to pick from before the first trial")
-        self._picked = None if goals is None else self._values[self._nearest(goals)]
-        if self._picked is not None:
-            self._aim = self._picked
+        self._picked = goals is not None
+        if goals is not None:
+            self._aim = self._values[np.argmin((((self._values - goals) / self._extent) ** 2).sum(axis=1))]
 
     def estimate(self, method: Method) -> Estimate:
         if not len(self._points):
             return method.estimate()
-        row = knee(self._values) if self._picked is None else int(np.argmin(self.price(self._values)))
-        return self.estimate_at(self._points[row])._replace(cost=float(self._values[row, 0]))
+        row = int(np.argmin(self.price(self._values))) if self._picked else knee(self._values)
+        return self._estimate_at(self._points[row])._replace(cost=float(self._values[row, 0]))
 
     def goal_changed(self) -> None:
-        self._picked = None
+        self._picked = False
         if len(self._points):
             self._update_front()
-
-    def _nearest(self, goals: Array) -> int:
-        return int(np.argmin((((self._values - goals) / self._extent) ** 2).sum(axis=1)))
 
     def _update_front(self) -> None:
         """Replaces readings by the model's wherever it knows better, so that no point stays by luck."""

@@ -1,0 +1,77 @@
+"""Takes in a trial's readings: checks them, and passes them to the limits and to the objective."""
+
+import math
+from collections.abc import Sequence
+
+from numpy.typing import ArrayLike
+
+from trimtab.controller.arguments import vector
+from trimtab.controller.arrays import Array
+from trimtab.controller.formula import Formula
+from trimtab.controller.method import Method
+from trimtab.controller.objectives.objective import Objective
+from trimtab.controller.region import Region
+from trimtab.controller.state import Stateful
+
+NO_MEASUREMENT = "the measurement is missing or not finite"
+
+
+class Intake(Stateful):
+    STATE = ("_sensors",)
+
+    def __init__(
+        self,
+        objective: Objective,
+        limits: Formula | None,
+        region: Region,
+        method: Method,
+        hints: Sequence[tuple[int, int, int]],
+    ) -> None:
+        self._objective, self._limits, self._region, self._method = objective, limits, region, method
+        self._hinted = max((sensor + 1 for _, sensor, _ in hints), default=0)
+        self._sensors: int | None = None  # how many, once seen
+
+    def take(
+        self,
+        setting: Array,
+        point: Array,
+        result: ArrayLike | None,
+        peak: ArrayLike | None,
+        context: Array | None,
+    ) -> tuple[Array | None, float, str | None]:
+        """Returns the readings and their cost, or None, NaN and the reason for the failure."""
+        objective, limits = self._objective, self._limits
+        readings = self._readings(result)
+        goals = excess = peaks = failure = None
+        if readings is None:
+            failure = NO_MEASUREMENT
+        else:
+            if limits and (excess := limits.one(readings, setting)) is None:
+                failure = "limits cannot be computed from these readings"
+            if (goals := objective.formula.one(readings, setting)) is None:
+                failure = f"{objective.formula.name} cannot be computed from these readings"
+            else:
+                objective.check(readings, goals)
+        if limits and peak is not None:
+            peaks = vector("peak", peak, limits.columns or None, "limit")
+            limits.columns = len(peaks)
+
+        # Nothing is refused from here on.
+        if readings is not None:
+            self._sensors = len(readings)
+        tripped = limits is not None and self._region.learn_limits(
+            point, setting, readings, excess, peaks, context
+        )
+        self._region.failures.add(point, tripped or failure is not None)
+        objective.learn(point, None if failure else readings, context, self._method)
+        if failure or goals is None:
+            return None, math.nan, failure
+        return readings, float(objective.price(goals)), None
+
+    def _readings(self, result: ArrayLike | None) -> Array | None:
+        if result is None or (isinstance(result, float) and not math.isfinite(result)):
+            return None
+        readings = vector("result", result, self._sensors, "sensor")
+        if len(readings) < self._hinted:
+            raise ValueError(f"hints name a sensor beyond the {len(readings)} readings in result")
+        return readings if all(map(math.isfinite, readings.tolist())) else None
