@@ -116,4 +116,5 @@ class Hybrid(Method):
             budget=None if last and self.problem.budget is None else budget,
             rng=np.random.default_rng([self._seed, self._stage]),  # its own, so a rebuild draws the same
         )
-        self._method = methods.find(name)(problem, **self._options.get(name, {}))
+        self._method = methods.build(name, problem, self._options.get(name, {}))
+        self.CONSULTS_REGION = self._method.CONSULTS_REGION

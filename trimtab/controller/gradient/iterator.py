@@ -35,7 +35,18 @@ class Iterator(Stateful):
             "trial_value",
             "iterations",
         ),
-        *("wants_gradient", "stopped", "noise", "_path", "_step", "_speed", "_slope", "_fall", "_seen"),
+        *(
+            "wants_gradient",
+            "stopped",
+            "noise",
+            "reach",
+            "_path",
+            "_step",
+            "_speed",
+            "_slope",
+            "_fall",
+            "_seen",
+        ),
     )
 
     def __init__(
@@ -60,7 +71,7 @@ class Iterator(Stateful):
         self.iterations = 0
         self.wants_gradient = self.stopped = False
         self.noise = 0.0
-        self._reach = reach
+        self.reach = reach
         self._path = np.zeros((5, len(self.point)))
         self._step = 0.0  # at which `trial` lies; 0 while the path's origin is being measured
         self._speed = self._slope = 0.0
@@ -68,10 +79,15 @@ class Iterator(Stateful):
         self._seen: dict[str, float] = {}  # values on this path, by step
 
     def run(
-        self, fn: Callable[[Array], float], jac: Callable[[Array], ArrayLike], budget: int = 1000
+        self,
+        fn: Callable[[Array], float],
+        jac: Callable[[Array], ArrayLike],
+        budget: int = 1000,
+        steps: float = math.inf,
     ) -> Array:
-        """Calls `fn` at most `budget` times, and returns the last point that was accepted."""
-        while not self.stopped and (budget or self.wants_gradient):
+        """Calls `fn` at most `budget` times, takes at most `steps` steps, and returns where they ended."""
+        last = self.iterations + steps
+        while not self.stopped and self.iterations < last and (budget or self.wants_gradient):
             if self.wants_gradient:
                 self.tell_gradient(np.array(jac(self.trial), dtype=float))
             else:
@@ -135,7 +151,7 @@ class Iterator(Stateful):
         if not -math.inf < self._slope < 0:
             self._try(0.0)
             return
-        longest = self._reach / self._speed
+        longest = self.reach / self._speed
         if math.isnan(guess):
             guess = longest if math.isnan(self._fall) else min(self._fall / self._slope, longest)
         elif self.noise:  # curvature from noisy slopes can be anything
@@ -143,7 +159,7 @@ class Iterator(Stateful):
         self._try(self.stepper.begin(Line(self.value, self._slope, guess, self.noise)))
 
     def _try(self, step: float) -> None:
-        if step * self._speed > SHORTEST * self._reach:
+        if step * self._speed > SHORTEST * self.reach:
             self._step, self.trial = step, terrain.point_on(self._path, step)
             # A Stepper that returns to a length has chosen it.
             self.trial_value = self._seen.get(repr(step), math.nan)

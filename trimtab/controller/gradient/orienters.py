@@ -39,7 +39,7 @@ class ConjugateGradient(Stateful):
         self._move = self._change = np.empty(0)
 
     def orient(self, gradient: Array) -> tuple[Array, float]:
-        return _conjugate(gradient, self._move, self._change), math.nan
+        return _conjugate(gradient, self._move, self._change)
 
     def learn(self, move: Array, change: Array) -> None:
         self._move, self._change = move, change
@@ -77,27 +77,38 @@ class Lbfgs(Stateful):
 
 
 class OwlQn(Lbfgs):
-    """L-BFGS for an L1 penalty: no knob may move against its own slope. The Iterator stops knobs at zero."""
+    """L-BFGS for an L1 penalty: a knob at rest sets off only down its own slope. The Iterator stops it at zero.
+
+    Andrew and Gao hold every knob to that rule, which throws away most of what is known of the curvature.
+    """
 
     def orient(self, gradient: Array) -> tuple[Array, float]:
         direction, length = super().orient(gradient)
-        direction[direction * gradient >= 0] = 0
+        if self._count:
+            resting = self._pairs[(self._count - 1) % self._memory, 0] == 0
+            direction[resting & (direction * gradient >= 0)] = 0
         return direction, length
 
 
 @kernel
-def _conjugate(gradient: Array, move: Array, change: Array) -> Array:
-    turn = bend = 0.0
+def _conjugate(gradient: Array, move: Array, change: Array) -> tuple[Array, float]:
+    """The direction, and the length that would be best if the cost bent along it as it did along `move`."""
+    turn = bend = square = 0.0
     for i in range(len(move)):
         if gradient[i]:
             turn += gradient[i] * change[i]
             bend += move[i] * change[i]
+            square += move[i] ** 2
     direction = -gradient
     if turn > 0 and bend > 0:
         for i in range(len(move)):
             if gradient[i]:
                 direction[i] += turn / bend * move[i]
-    return direction
+    fall = length = 0.0
+    for i in range(len(direction)):
+        fall -= gradient[i] * direction[i]
+        length += direction[i] ** 2
+    return direction, fall / length * square / bend if bend > 0 and length > 0 else math.nan
 
 
 @kernel

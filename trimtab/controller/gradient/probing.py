@@ -1,7 +1,6 @@
 """The gradient methods on a rig, where each slope is estimated from probes on either side of a point."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from trimtab.controller.arrays import Array
 from trimtab.controller.compiled import kernel
 from trimtab.controller.gradient.iterator import Iterator
 from trimtab.controller.gradient.protocols import Orienter, Stepper
-from trimtab.controller.gradient.steppers import ArmijoWolfe, Parabolic, Schedule
 from trimtab.controller.gradient.terrain import L1, ZERO
 from trimtab.controller.method import Problem
 from trimtab.controller.search.base import Search
@@ -17,23 +15,6 @@ from trimtab.controller.search.base import Search
 # Without noise, each stall widens the probes: for precision first, then to see past a coarse sensor's steps.
 WIDTHS = (1e-8, 1e-5, 1e-2, 1e-1)
 WIDEST = 0.25
-
-
-def choose_stepper(
-    slack: float, stepper: Any = None, rate: float | None = None, decay: float = 0.0
-) -> Stepper:
-    """The Stepper that a gradient method's options ask for."""
-    if stepper == "schedule" or (stepper is None and rate is not None):
-        return Schedule(rate, decay)  # type: ignore[arg-type]  # a missing rate is refused there
-    if rate is not None or decay:
-        raise ValueError("rate and decay belong to the stepper 'schedule', which needs a rate")
-    if stepper in (None, "parabolic"):
-        return Parabolic(slack)
-    if stepper == "armijo-wolfe":
-        return ArmijoWolfe()
-    if not hasattr(stepper, "after_value"):
-        raise ValueError(f"stepper must be parabolic, armijo-wolfe, schedule or a Stepper, not {stepper!r}")
-    return stepper
 
 
 class Probing(Search):
@@ -70,9 +51,13 @@ class Probing(Search):
             return self.iterator.trial[None].copy()
         if self._one_sided():
             return _forward_probes(self.centre, WIDTHS[0])
-        widths = self._widths if self.noise else WIDTHS[max(self._level, 1)]
+        widths = self._widths if self.noise else np.full_like(self._widths, WIDTHS[max(self._level, 1)])
         offsets = np.diag(np.maximum(widths, self.problem.region.grid.resolution))
-        return np.vstack([self.centre + offsets, self.centre - offsets])
+        if self.noise or self.tracking:  # slopes hold about as far as the probes reach
+            self.iterator.reach = 2 * float(offsets.max())
+        # The two sides of a knob follow each other, so that drift falls on both alike.
+        probes = np.hstack([self.centre + offsets, self.centre - offsets]).reshape(-1, len(offsets))
+        return np.vstack([probes, self.centre]) if self.noise else probes
 
     def learn(self, points: Array, costs: list[float]) -> None:
         iterator = self.iterator
@@ -111,6 +96,11 @@ class Probing(Search):
 
     def _slopes(self, points: Array, costs: Array) -> Array:
         """From the probes as they were applied. The centre stands in for a probe that failed."""
+        if self.noise:  # the centre was measured again at the end, which shows the drift across the probes
+            points, costs, latest = points[:-1], costs[:-1], float(costs[-1])
+            if latest < math.inf:
+                costs += (latest - self.centre_cost) * np.linspace(1, 0, len(costs) + 2)[1:-1]
+                self.centre_cost = self.iterator.trial_value = latest
         slopes, bends = _differences(self.centre, self.centre_cost, points, costs, self.iterator.terrain)
         if self.noise:
             # Wide probes see through the noise, but cost more while tracking and miss narrow valleys.
@@ -118,7 +108,7 @@ class Probing(Search):
             self._widths *= np.clip((wanted / np.maximum(np.abs(bends), 1e-300)) ** 0.35, 0.2, 1.3)
             self._widths = np.clip(self._widths, WIDTHS[1], self.first_step(WIDEST))
         if self._stepped:  # a stepped knob whose neighbours are both worse has nowhere to go
-            lowest = costs.reshape(2, -1).min(0)
+            lowest = costs.reshape(-1, 2).min(1)
             slopes[(self.problem.region.grid.resolution > 0) & (lowest >= self.centre_cost)] = 0
         return slopes
 
@@ -147,15 +137,16 @@ def _forward_probes(centre: Array, width: float) -> Array:
 def _differences(
     centre: Array, cost: float, probes: Array, costs: Array, terrain: Array
 ) -> tuple[Array, Array]:
-    """First differences of the cost without its penalty, and second differences. Rows are one side, then the other."""
+    """First and second differences of the cost without its penalty, from one or two probes per knob."""
     knobs = len(centre)
+    sides = len(probes) // knobs
     slopes, bends = np.zeros(knobs), np.zeros(knobs)
     for knob in range(knobs):
         run = climb = 0.0
         zero = terrain[ZERO, knob]
-        for row in range(knob, len(probes), knobs):
+        for row in range(sides * knob, sides * (knob + 1)):
             if costs[row] < np.inf:
-                side = 1.0 if row < knobs else -1.0
+                side = -1.0 if row % sides else 1.0
                 penalty = terrain[L1, knob] * (abs(probes[row, knob] - zero) - abs(centre[knob] - zero))
                 rise = costs[row] - cost - penalty
                 run += side * (probes[row, knob] - centre[knob])

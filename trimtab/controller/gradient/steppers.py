@@ -1,8 +1,9 @@
 """How far to go: by parabolas, by the conditions of Armijo and Wolfe, or on a fixed schedule."""
 
 import math
+from typing import Any
 
-from trimtab.controller.gradient.protocols import Line
+from trimtab.controller.gradient.protocols import Line, Stepper
 from trimtab.controller.options import positive
 from trimtab.controller.state import Stateful
 
@@ -129,3 +130,37 @@ class Schedule(Stateful):
 
     def after_slope(self, step: float, slope: float) -> float:
         return step
+
+
+class Damped(Schedule):
+    """The Orienter's guess, shrinking on a schedule so that the noise of mini-batches averages out."""
+
+    STATE = (*Schedule.STATE, "_start")
+
+    def __init__(self, decay: float) -> None:
+        super().__init__(0.5, decay)
+        self._start = math.inf
+
+    def begin(self, line: Line) -> float:
+        self._start = line.value
+        return line.guess * super().begin(line)
+
+    def after_value(self, step: float, value: float) -> float:
+        return step if value <= self._start else step / 3
+
+
+def choose_stepper(
+    slack: float, stepper: Any = None, rate: float | None = None, decay: float = 0.0
+) -> Stepper:
+    """The Stepper that a gradient method's options ask for."""
+    if stepper == "schedule" or (stepper is None and rate is not None):
+        return Schedule(rate, decay)  # type: ignore[arg-type]  # a missing rate is refused there
+    if rate is not None or decay:
+        raise ValueError("rate and decay belong to the stepper 'schedule', which needs a rate")
+    if stepper in (None, "parabolic"):
+        return Parabolic(slack)
+    if stepper == "armijo-wolfe":
+        return ArmijoWolfe()
+    if not hasattr(stepper, "after_value"):
+        raise ValueError(f"stepper must be parabolic, armijo-wolfe, schedule or a Stepper, not {stepper!r}")
+    return stepper

@@ -36,7 +36,7 @@ def pseudo_gradient(terrain: Array, point: Array, gradient: Array) -> Array:
 def lay_path(
     terrain: Array, point: Array, slopes: Array, direction: Array, path: Array
 ) -> tuple[float, float]:
-    """Fills `path`, on which no penalised knob crosses zero. Returns its slope and its fastest knob's speed."""
+    """Fills `path`, on which no penalised knob crosses zero. Returns its slope and its top speed."""
     slope = speed = 0.0
     for i in range(len(point)):
         floor, ceiling, zero = terrain[LOW, i], terrain[HIGH, i], terrain[ZERO, i]

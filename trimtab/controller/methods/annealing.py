@@ -6,13 +6,14 @@ import numpy as np
 
 from trimtab.controller.arrays import Array
 from trimtab.controller.compiled import kernel
-from trimtab.controller.method import Problem
+from trimtab.controller.method import Estimate, Method, Observation, Problem
+from trimtab.controller.methods import lbfgs
 from trimtab.controller.options import positive
 from trimtab.controller.search.base import Search
 
 DRAWN = 32  # proposals whose random numbers are drawn at once
 ACCEPTANCE = 0.22  # the share of moves that the step length aims to have accepted
-HOT_SHARE = 0.3  # of the budget; the rest is a quench
+HOT_SHARE = 0.2  # of the budget; the rest is a quench
 FROZEN = 1e-10
 
 
@@ -25,7 +26,7 @@ class Annealing(Search):
         *("_normals", "_uniforms", "_leaping", "_mirror", "_mirrored"),
     )
 
-    def __init__(self, problem: Problem, heat: float = 0.3) -> None:
+    def __init__(self, problem: Problem, heat: float) -> None:
         """`heat` is the first temperature, as a share of the usual rise in cost."""
         super().__init__(problem)
         self._heat = positive("heat", heat, or_zero=True)
@@ -48,7 +49,7 @@ class Annealing(Search):
         else:
             self._draw()
         kind, knob, size, _ = self._uniforms[-1]
-        self._leaping = not self._mirrored and kind < (0.5 if self.trials < self._hot_trials else 0.03)
+        self._leaping = not self._mirrored and kind < (0.7 if self.trials < self._hot_trials else 0.03)
         self._leaping &= not self.tracking
         if self._leaping:  # one knob, by a heavy-tailed distance: this is what crosses ridges
             batch[0] = self._walker
@@ -151,4 +152,32 @@ def _stretch(shape: Array, trail: Array, normal: Array, gained: bool) -> float:
     return size
 
 
-METHOD = Annealing
+class Polished(Method):
+    """Annealing finds the valley. If measurements repeat exactly, L-BFGS then finds its floor."""
+
+    STATE = ("_annealing", "_polish", "_polishing")
+
+    def __init__(self, problem: Problem, heat: float = 0.3, polish: bool = True) -> None:
+        super().__init__(problem)
+        self._annealing, self._polish = Annealing(problem, heat), lbfgs.build(problem)
+        self._cold_at = HOT_SHARE * problem.budget if polish and problem.budget else math.inf
+        self._polishing = False
+
+    def ask(self, context: Array | None) -> Array:
+        annealing = self._annealing
+        if not self._polishing and annealing.trials >= self._cold_at and not annealing.noise:
+            self._polishing = True
+            self._polish.take_over(annealing)
+        return (self._polish if self._polishing else annealing).ask(context)
+
+    def tell(self, observation: Observation) -> None:
+        (self._polish if self._polishing else self._annealing).tell(observation)
+
+    def estimate(self) -> Estimate:
+        return (self._polish if self._polishing else self._annealing).estimate()
+
+    def goal_changed(self) -> None:
+        (self._polish if self._polishing else self._annealing).goal_changed()
+
+
+METHOD = Polished

@@ -3,7 +3,8 @@
 from typing import Any
 
 from trimtab.controller.gradient.orienters import Descent
-from trimtab.controller.gradient.probing import Probing, choose_stepper
+from trimtab.controller.gradient.probing import Probing
+from trimtab.controller.gradient.steppers import choose_stepper
 from trimtab.controller.method import Problem
 
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from trimtab.controller.arrays import Array
 from trimtab.controller.gradient.orienters import OwlQn
-from trimtab.controller.gradient.probing import WIDEST, Probing, choose_stepper
+from trimtab.controller.gradient.probing import Probing
+from trimtab.controller.gradient.steppers import choose_stepper
 from trimtab.controller.gradient.terrain import L1, ZERO
 from trimtab.controller.method import Estimate, Observation, Problem
 from trimtab.controller.options import positive
 
-DEFAULT_SHARE = 1e-3  # of the steepest slope at the start
+DEFAULT_SHARE = 1e-3  # of the slope over the first step
 ITERATES_KEPT = 9
 
 
@@ -30,7 +31,7 @@ class Sparse(Probing):
         decay: float = 0.0,
     ) -> None:
         """`l1` is the cost of each of the user's units by which a knob is away from zero."""
-        super().__init__(problem, OwlQn(memory), choose_stepper(0.3, stepper, rate, decay))
+        super().__init__(problem, OwlQn(memory), choose_stepper(1.0, stepper, rate, decay))
         self.iterator.terrain[ZERO] = np.clip(problem.zero, 0, 1)
         self._weighted = l1 is not None
         if self._weighted:
@@ -44,15 +45,19 @@ class Sparse(Probing):
         return super().price(readings, points) + np.array([self.iterator.penalty(point) for point in points])
 
     def take_gradient(self, gradient: Array) -> None:
-        if self._weighted or not gradient.any():
+        iterator = self.iterator
+        move = np.abs(self.centre - iterator.point).sum()
+        if self._weighted or not move or not iterator.value > self.centre_cost:
             self._iterates = [*self._iterates, self.centre][-ITERATES_KEPT:]
             super().take_gradient(gradient)
             return
         # By default a knob goes to zero if its slope is negligible, or cannot be told from the noise.
-        self.iterator.terrain[L1] = max(DEFAULT_SHARE * np.abs(gradient).max(), self.noise / WIDEST)
+        iterator.terrain[L1] = max(DEFAULT_SHARE * (iterator.value - self.centre_cost) / move, self.noise)
         self._weighted = True
-        self.iterator.trial_value += self.iterator.penalty(self.centre)
         self.forget_costs()
+        iterator.resume(self.centre)
+        iterator.tell_value(self.centre_cost + iterator.penalty(self.centre))
+        iterator.tell_gradient(gradient)
 
     def estimate(self) -> Estimate:
         if self.noise and len(self._iterates) > 2 and self.history.count:
@@ -61,7 +66,7 @@ class Sparse(Probing):
                 -min(self.iterator.iterations // 4 * 2 + 1, 3 if self.tracking else ITERATES_KEPT) :
             ]
             point = np.quantile(recent, 0.5, axis=0, method="nearest")
-            costs = self.history.nearest(point, ITERATES_KEPT)[1]
+            costs = self.history.nearest(point, ITERATES_KEPT).costs
             cost, uncertainty = float(costs.mean()), float(costs.std())
         else:
             point, cost, uncertainty = super().estimate()

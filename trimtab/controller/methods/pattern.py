@@ -10,7 +10,7 @@ from trimtab.controller.search.base import Search
 
 FORWARD, BACKWARD, VERTEX = range(3)
 FINEST = 1e-10
-MOST_PATTERNS = 8
+MOST_PATTERNS = 4
 
 
 class Pattern(Search):

@@ -19,8 +19,8 @@ class Swarm(Search):
 
     def __init__(self, problem: Problem, particles: int | None = None) -> None:
         super().__init__(problem)
-        if particles is None:  # a swarm needs some thirty generations to close in
-            particles = round(min(max((problem.budget or 0) / 40, 6), 12 + 2 * math.sqrt(problem.knobs)))
+        if particles is None:  # a swarm needs some eighty generations to close in
+            particles = round(min(max((problem.budget or 0) / 80, 5), 12 + 2 * math.sqrt(problem.knobs)))
         shape = whole("particles", particles, 2, 10_000), problem.knobs
         self._places, self._speeds, self._bests = np.zeros(shape), np.zeros(shape), np.zeros(shape)
         self._best_costs = np.full(particles, np.inf)

@@ -32,7 +32,9 @@ class Surrogate(Search):
         if not self._designed or self.history.count < 3:
             return self._design()
         fitted = max(self._fitted, 50) if self.noise else self._fitted
-        surface = Smoother(*self.history.nearest(self.centre, fitted), self._radial, self._degree)
+        surface = Smoother(
+            self.history.nearest(self.centre, fitted), self.tracking, self._radial, self._degree
+        )
         if self.noise:
             self.centre = self._lowest(surface, -1.0)
             self.centre_cost = float(surface.predict(self.centre[None])[0][0])

@@ -37,7 +37,7 @@ class Search(Method):
         self.trials = 0
         self._batch = np.empty((0, problem.knobs))
         self._costs: list[float] = []
-        self._recheck = Recheck()
+        self._recheck = Recheck(self.tracking)
         self._suspects: list[Array] = []  # still to be measured again; rows as made by `_priced`
         self._checked = 0  # suspects that this round has settled
         self._due = 0
@@ -76,6 +76,12 @@ class Search(Method):
 
     def recheck_soon(self) -> None:
         self._due = 0
+
+    def take_over(self, other: "Search") -> None:
+        """Goes on from the best that another search has found."""
+        self.centre, self.centre_cost, self._recheck.noise = other.estimate()
+        self.trials = other.trials
+        self._begin_checks()
 
     def restart(self) -> None:
         """Hops away from the best valley so far. `recentre` follows once the new place is measured."""
@@ -130,9 +136,9 @@ class Search(Method):
         if not (self.problem.cost and self.history.count):
             self.forget_costs()
             return
-        before = self.history.nearest(self.centre, NEARBY)[1].std()
+        before = self.history.nearest(self.centre, NEARBY).costs.std()
         self.history.reprice(self.price)
-        after = self.history.nearest(self.centre, NEARBY)[1].std()
+        after = self.history.nearest(self.centre, NEARBY).costs.std()
         self._recheck.rescale(float(after / before) if before and after else 1.0)
         for priced in (*self._suspects, self._lead, self._checkpoint, self._record):
             priced[-1] = self.repriced(priced[:-1], priced[-1])
@@ -197,16 +203,17 @@ class Search(Method):
         )
         if self.history.count < 5:
             return fallback
-        points, costs = self.history.nearest(self.centre, SMOOTHED)
-        costs = np.maximum(costs, np.partition(costs, 1)[1])  # no single trial can dig a pit
-        close = max(len(points) // 3, 5)
-        fits = [Smoother(points, costs, radial) for radial in (0.0, 3.0)]
-        fits.append(Smoother(points[:close], costs[:close], 0.0))
+        trials = self.history.nearest(self.centre, SMOOTHED)
+        luckiest = Smoother(trials, self.tracking, 0.0).misses.argmin()
+        trials = trials.select(np.delete(np.arange(len(trials.costs)), luckiest))  # one glitch digs no pit
+        close = max(len(trials.costs) // 3, 5)
+        fits = [Smoother(trials, self.tracking, radial) for radial in (0.0, 3.0)]
+        fits.append(Smoother(trials.select(slice(close)), self.tracking, 0.0))
         misses = [math.sqrt((fit.misses[:close] ** 2).mean()) for fit in fits]
         if min(misses) > SIGNIFICANT * self._recheck.noise:  # too rugged: the measurements say more
             return fallback
         fit = fits[int(np.argmin(misses))]
-        tried = points[:close] if fit is fits[-1] else points
+        tried = trials.points[: len(fit.misses)]
         order = fit.predict(tried)[0].argsort()
         blends = np.cumsum(tried[order], axis=0) / np.arange(1, len(order) + 1)[:, None]
         candidates = self.problem.region.grid.snap(np.vstack([self.centre, tried, blends]))

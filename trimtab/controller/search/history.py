@@ -1,9 +1,20 @@
 """The latest measured trials."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from trimtab.controller.arrays import Array, OfReadings
+from trimtab.controller.arrays import Array, Indices, OfReadings
 from trimtab.controller.state import Stateful
+
+
+class Trials(NamedTuple):
+    points: Array
+    costs: Array
+    ages: Indices  # in trials
+
+    def select(self, rows: Indices | slice) -> "Trials":
+        return Trials(self.points[rows], self.costs[rows], self.ages[rows])
 
 
 class History(Stateful):
@@ -29,11 +40,11 @@ class History(Stateful):
         """Points and costs, in no particular order."""
         return self._points[: self.count], self._costs[: self.count]
 
-    def nearest(self, centre: Array, most: int) -> tuple[Array, Array]:
-        """Points and costs, nearest first."""
+    def nearest(self, centre: Array, most: int) -> Trials:
+        """Nearest first."""
         points, costs = self.trials()
         rows = np.argsort(((points - centre) ** 2).sum(1), kind="stable")[:most]
-        return points[rows], costs[rows]
+        return Trials(points[rows], costs[rows], (self.count - 1 - rows) % len(self._costs))
 
     def cost_near(self, point: Array) -> float:
         """The mean cost of the trials at `point`, or else of those nearest to it."""

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from itertools import pairwise
 
 from trimtab.controller.state import Stateful
 
@@ -12,14 +13,15 @@ MOST_FAILURES = 3
 class Recheck(Stateful):
     STATE = ("noise", "_gaps", "_costs", "_failures")
 
-    def __init__(self) -> None:
+    def __init__(self, drifting: bool) -> None:
+        self._drifting = drifting
         self.noise = math.nan  # standard deviation of one measurement
         self._gaps: list[float] = []  # between consecutive measurements of one point
         self._costs: list[float] = []
         self._failures = 0
 
     def add(self, cost: float, claimed: float) -> float | None:
-        """Takes one more measurement of a point said to cost `claimed`. Returns its cost once that is settled."""
+        """Takes a measurement of a point said to cost `claimed`. Returns its cost once that is settled."""
         if cost == math.inf:
             self._failures += 1
             return self._settle([]) if self._failures == MOST_FAILURES else None
@@ -30,7 +32,10 @@ class Recheck(Stateful):
         # A third measurement tells a single glitch from noise, where noise is not yet established.
         if len(self._costs) < (2 if self.noise > 0 else 3):
             return None
-        return self._settle([abs(a - b) for a, b in zip(self._costs, self._costs[1:], strict=False)])
+        gaps = [abs(a - b) for a, b in pairwise(self._costs)]
+        if self._drifting and math.isfinite(claimed):  # to a method that compares costs, drift is noise
+            gaps.append(abs(self._costs[0] - claimed))
+        return self._settle(gaps)
 
     def rescale(self, factor: float) -> None:
         """Costs are now on another scale."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from trimtab.controller.arrays import Array
+from trimtab.controller.search.history import Trials
 
 RIDGES = np.logspace(-9, 2, 23)[:, None]
 THINNEST = 0.02  # of the widest spread of the points: keeps unexplored directions from being magnified
@@ -11,7 +12,10 @@ THINNEST = 0.02  # of the widest spread of the points: keeps unexplored directio
 class Smoother:
     """Kernel ridge regression. The ridge is the one under which the costs are most likely."""
 
-    def __init__(self, points: Array, costs: Array, radial: float, degree: int = 2) -> None:
+    def __init__(self, trials: Trials, drifting: bool, radial: float, degree: int = 2) -> None:
+        points, costs, ages = trials
+        if drifting:  # age is one more axis, along which the surface may slide
+            points = np.column_stack([points, ages * points.std(0).mean() / (3 * ages.std() or 1)])
         self._radial, self._degree = radial, degree
         self._middle = points.mean(0)
         offsets = points - self._middle
@@ -34,8 +38,8 @@ class Smoother:
         self.misses = self._scale * self._weights / (self._root**2).sum(1)
 
     def predict(self, points: Array) -> tuple[Array, Array]:
-        """The expected cost at each point, and its standard error."""
-        places = (points - self._middle) @ self._whiten
+        """The cost expected now at each point, and its standard error."""
+        places = points @ self._whiten[: points.shape[1]] - self._middle @ self._whiten
         kernel = self._kernel(places)
         prior = (1 + (places**2).sum(1)) ** self._degree + self._radial
         variance = np.maximum(prior - ((kernel @ self._root) ** 2).sum(1), 0) * self._amplitude
