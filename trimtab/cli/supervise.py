@@ -1,0 +1,109 @@
+"""The commands that supervise a run on this machine. They start quickly, as they never load the rig file."""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from trimtab.cli.options import JsonOption, RigArgument, StateOption, state_folder
+from trimtab.controller.commands import Verb
+from trimtab.errors import BadInput
+
+
+def status(rig: RigArgument, state: StateOption = None, as_json: JsonOption = False) -> None:
+    """Say what a rig is doing, and why."""
+    from trimtab.supervision.local import current_status
+    from trimtab.supervision.words import describe
+
+    found = current_status(_folder(rig, state))
+    print(json.dumps(found) if as_json else describe(found, found["running"]))
+
+
+def _plain(verb: Verb, summary: str) -> Callable[..., None]:
+    def command(rig: RigArgument, state: StateOption = None, as_json: JsonOption = False) -> None:
+        _send(rig, state, as_json, {"command": verb})
+
+    command.__name__, command.__doc__ = verb, summary
+    return command
+
+
+def _with_values(verb: Verb, summary: str, metavar: str) -> Callable[..., None]:
+    def command(
+        rig: RigArgument,
+        words: Annotated[list[str] | None, typer.Argument(metavar=metavar, show_default=False)] = None,
+        state: StateOption = None,
+        as_json: JsonOption = False,
+    ) -> None:
+        if not words and verb != "release":
+            raise BadInput(f"Usage: trimtab {verb} RIG {metavar}")
+        _send(rig, state, as_json, {"command": verb} | _values(verb, words or []))
+
+    command.__name__, command.__doc__ = verb, summary
+    return command
+
+
+def _values(verb: Verb, words: list[str]) -> dict[str, Any]:
+    """Reads `valve=3 pump=1`, and also `valve 3`. A rating may stand alone."""
+    if not words:
+        return {}
+    if verb == "rate" and len(words) == 1 and "=" not in words[0]:
+        return {"value": _number(words[0])}
+    if len(words) == 2 and "=" not in "".join(words) and not words[1].isidentifier():
+        words = ["=".join(words)]
+    pairs = (word.partition("=") for word in words)
+    return {"values": {name.strip(): _number(value) if equals else None for name, equals, value in pairs}}
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise BadInput(f"{text!r} is not a number: write it like 21.5") from None
+
+
+def _folder(rig: Path, state: Path | None) -> Path:
+    folder = state_folder(rig, state) if rig.name else rig
+    if not rig.exists() and not folder.exists():
+        raise BadInput(f"{rig}: no such file")
+    return folder
+
+
+def _send(rig: Path, state: Path | None, as_json: bool, message: dict[str, Any]) -> None:
+    from trimtab.supervision.local import NoRun, request
+
+    folder = _folder(rig, state)
+    try:
+        reply = request(folder, json.dumps(message).encode())
+    except NoRun:
+        from trimtab.journal.store import clear_latch
+
+        # A run with a budget ends on a fault, and the fault must be cleared before the next can start.
+        if message["command"] != "reset" or not clear_latch(folder, time.time()):
+            raise
+        reply = {"ok": True, "error": None}
+    if as_json:
+        print(json.dumps(reply))
+    if not reply["ok"]:
+        raise BadInput(f"Refused: {reply['error']}")
+    if not as_json:
+        print(f"{message['command']}: accepted")
+
+
+COMMANDS = (
+    status,
+    _plain("pause", "Stop tuning, and keep what is applied."),
+    _plain("resume", "Go on tuning."),
+    _plain("hold", "Ramp to the best setting, and stay there."),
+    _plain("revert", "Ramp to the start setting, and stay there."),
+    _plain("reset", "Clear a fault."),
+    _plain("stop", "Ramp to the final setting, and end the run."),
+    _plain("safe", "Go to the safe values at once, and end the run."),
+    _with_values("set", "Ramp knobs to these values, and stay there.", "KNOB=VALUE..."),
+    _with_values("freeze", "Fix knobs, while the others go on tuning.", "KNOB[=VALUE]..."),
+    _with_values("release", "Tune frozen knobs again: these, or all.", "[KNOB]..."),
+    _with_values("target", "Change targets of the goal.", "TARGET=VALUE..."),
+    _with_values("rate", "Answer the question that the rig is asking.", "[SENSOR=]VALUE"),
+)

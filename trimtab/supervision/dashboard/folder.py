@@ -1,0 +1,89 @@
+"""The one rig whose run keeps its journal and its socket in a folder."""
+
+import struct
+import threading
+import time
+from collections.abc import Iterator
+from math import ceil, inf
+from pathlib import Path
+from typing import Any
+
+from trimtab.controller.commands import Reply
+from trimtab.journal.reader import Reader
+from trimtab.journal.schema import Layout
+from trimtab.supervision.dashboard.source import EVENTS, POINTS, Json, Point, Window
+from trimtab.supervision.local import current_status, request
+from trimtab.supervision.wire import encode, notice_message
+
+FRESH = 0.2  # seconds; however many browsers watch, the run is asked no more often
+PATIENCE = 5.0
+
+
+class FolderSource:
+    """Opens the journal anew for each question, so that the run may come, go and start afresh."""
+
+    single = True
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._lock = threading.Lock()
+        self._status: Json = {}
+        self._asked = -inf
+
+    def overview(self) -> Json:
+        return {"rigs": [], "problem": None}
+
+    def detail(self, rig: str) -> Json:
+        with self._lock:
+            if time.monotonic() > self._asked + FRESH:
+                self._status, self._asked = current_status(self._folder, PATIENCE), time.monotonic()
+        with Reader(self._folder) as reader:
+            events = [notice_message(notice) for notice in reader.notices(EVENTS)]
+            last = sum(reader.progress().values())
+        return {"status": self._status, "events": events, "last_trial": last, "problem": None}
+
+    def history(self, rig: str, window: Window) -> list[Point]:
+        with Reader(self._folder) as reader:
+            rows = list(_spaced_rows(reader, window))
+            places = {key: _place(layout, window.channel) for key, layout in reader.layouts().items()}
+        points = []
+        for layout, number, when, kind, cost, *arrays in rows:
+            if window.channel is None:
+                points.append(Point(number, when, kind, cost))
+            elif place := places[layout]:
+                points.append(
+                    Point(number, when, kind, *struct.unpack_from("<d", arrays[place[0]], 8 * place[1]))
+                )
+        return points
+
+    def command(self, rig: str, message: Json) -> Reply:
+        reply = request(self._folder, encode(message), PATIENCE)
+        self._asked = -inf
+        return reply
+
+
+def _spaced_rows(reader: Reader, window: Window) -> Iterator[list[Any]]:
+    """Takes the same time however long the journal is.
+
+    Ids rise with trial numbers, and faster only past imported rows, so each row found says where to look next.
+    """
+    columns = "layout, number, time, kind, cost" + (", setting, readings" if window.channel else "")
+    sql = f"SELECT id, {columns} FROM trials WHERE id >= ? AND number >= ? ORDER BY id LIMIT 1"
+    oldest = reader.query(sql, 0, 1)
+    if not oldest:
+        return
+    row_id, _, number, *_ = oldest[0]
+    first, last = max(window.first, number), min(window.last, sum(reader.progress().values()))
+    stride = max(ceil((last - first + 1) / POINTS), 1) | 1  # odd, as many methods probe in pairs
+    for wanted in (*range(first, last, stride), last) if first <= last else ():
+        if found := reader.query(sql, row_id + wanted - number, wanted):
+            row_id, _, number, *_ = found[0]
+            yield found[0][1:]
+
+
+def _place(layout: Layout, channel: str | None) -> tuple[int, int] | None:
+    """Which of a row's two arrays holds this knob or sensor, and where."""
+    for array, names in enumerate((layout.knobs, layout.sensors)):
+        if channel and channel in names:
+            return array, names.index(channel)
+    return None

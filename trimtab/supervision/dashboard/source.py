@@ -1,0 +1,42 @@
+"""What the dashboard needs from the place where rigs are."""
+
+from typing import Any, NamedTuple, Protocol
+
+from trimtab.controller.commands import Reply
+
+POINTS = 600  # the most trials in one chart
+EVENTS = 50
+
+Json = dict[str, Any]
+
+
+class Point(NamedTuple):
+    trial: int
+    time: float
+    kind: str
+    value: float | None
+
+
+class Window(NamedTuple):
+    """Which trials to chart, and which knob or sensor; None for the cost."""
+
+    first: int
+    last: int
+    channel: str | None
+
+
+class Source(Protocol):
+    """Called from many threads. Raises `TrimtabError` with words for the page."""
+
+    single: bool  # there is one rig, so the page needs no overview
+
+    def overview(self) -> Json:
+        """`rigs`, a summary of each, and `problem`."""
+
+    def detail(self, rig: str) -> Json:
+        """`status` with `running` in it, the latest `events`, the number of the `last_trial`, and `problem`."""
+
+    def history(self, rig: str, window: Window) -> list[Point]:
+        """At most about `POINTS`, evenly spaced."""
+
+    def command(self, rig: str, message: Json) -> Reply: ...

@@ -1,0 +1,105 @@
+// A value per trial: dots, their running median, and the levels of the start and the best.
+
+import { count, known, number } from "./format.js";
+
+const FONT = "12px system-ui, sans-serif";
+const LOG_FROM = 50; // values that span this factor get a logarithmic axis
+const dark = matchMedia("(prefers-color-scheme: dark)");
+const colour = (name) => () => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+
+function runningMedian(values) {
+  const reach = Math.min(Math.ceil(values.length / 30), 10);
+  return values.map((value, i) => {
+    if (value === null) return null;
+    const half = Math.min(reach, i);
+    const near = values.slice(i - half, i + half + 1).filter(known).sort((a, b) => a - b);
+    return (near[(near.length - 1) >> 1] + near[near.length >> 1]) / 2;
+  });
+}
+
+export class Chart {
+  #element;
+  #onZoom;
+  #plot = null;
+  #logarithmic = false;
+  #points = [];
+
+  constructor(element, onZoom) {
+    this.#element = element;
+    this.#onZoom = onZoom;
+    new ResizeObserver(() => element.clientWidth && this.#plot?.setSize(this.#size())).observe(element);
+    dark.addEventListener("change", () => this.#plot?.redraw(true, true));
+  }
+
+  // Each point is [trial, time, kind, value].
+  show(points, { start, best } = {}) {
+    this.#points = points;
+    const measured = (again) => points.map(([, , kind, value]) => ((kind === "start") === again ? value : null));
+    const level = (value) => points.map(() => (known(value) ? value : null));
+    const values = [...points.map((point) => point[3]), start, best].filter(known);
+    const low = Math.min(...values);
+    const logarithmic = low > 0 && Math.max(...values) > LOG_FROM * low;
+    if (!points.length || logarithmic !== this.#logarithmic) {
+      this.#plot?.destroy();
+      this.#plot = null;
+    }
+    if (!points.length) return;
+    this.#logarithmic = logarithmic;
+    const tried = measured(false);
+    const data = [points.map(([trial]) => trial), level(start), level(best), tried, measured(true), runningMedian(tried)];
+    if (this.#plot) this.#plot.setData(data);
+    else this.#plot = new uPlot(this.#options(), data, this.#element);
+  }
+
+  #size() {
+    return { width: this.#element.clientWidth, height: this.#element.clientHeight };
+  }
+
+  #options() {
+    const readout = Object.assign(document.createElement("span"), { className: "readout" });
+    const axis = { font: FONT, stroke: colour("soft"), ticks: { show: false }, grid: { stroke: colour("line"), width: 1 } };
+    const line = (name, style) => ({ stroke: colour(name), points: { show: false }, spanGaps: true, ...style });
+    const dots = (name) => ({ paths: () => null, points: { show: true, size: 5, width: 0, fill: colour(name) } });
+    const dashed = { width: 1.25, dash: [5 * devicePixelRatio, 4 * devicePixelRatio] };
+    const steps = Array.from({ length: 15 }, (_, power) => [1, 2, 5].map((step) => step * 10 ** power)).flat();
+    const decades = (_, ticks) => ticks.map((tick) => (Math.abs(Math.log10(tick) - Math.round(Math.log10(tick))) < 1e-9 ? tick : null));
+    return {
+      ...this.#size(),
+      padding: [10, 14, 0, 0],
+      legend: { show: false },
+      cursor: { y: false, points: { show: false }, drag: { x: Boolean(this.#onZoom), setScale: false } },
+      scales: {
+        x: { time: false, range: (_, first, last) => [first, Math.max(last, first + 1)] },
+        y: this.#logarithmic ? { distr: 3, range: (_, low, high) => [low / 1.3, high * 1.3] } : {},
+      },
+      axes: [
+        { ...axis, size: 28, space: 80, incrs: steps, grid: { show: false }, values: (_, ticks) => ticks.map(count) },
+        {
+          ...axis,
+          size: 52,
+          values: (_, ticks) => ticks.map((tick) => (tick === null ? null : number(tick))),
+          ...(this.#logarithmic && { filter: decades, grid: { ...axis.grid, filter: decades } }),
+        },
+      ],
+      series: [{}, line("amber", dashed), line("blue", dashed), dots("dots"), dots("amber"), line("accent", { width: 2 })],
+      hooks: {
+        init: [(plot) => plot.over.append(readout)],
+        setCursor: [(plot) => (readout.textContent = this.#describe(this.#points[plot.cursor.idx]))],
+        setSelect: [(plot) => this.#zoom(plot)],
+      },
+    };
+  }
+
+  #describe(point) {
+    if (!point) return "";
+    const [trial, time, kind, value] = point;
+    const when = new Date(time * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+    return `Trial ${count(trial)}${kind === "probe" ? "" : ` (${kind})`} · ${when} · ${known(value) ? number(value) : "failed"}`;
+  }
+
+  #zoom(plot) {
+    const { left, width } = plot.select;
+    plot.setSelect({ width: 0, height: 0 }, false);
+    if (width > 5) this.#onZoom(Math.floor(plot.posToVal(left, "x")), Math.ceil(plot.posToVal(left + width, "x")));
+  }
+}

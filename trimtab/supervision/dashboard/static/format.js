@@ -1,0 +1,40 @@
+// Numbers and times in words.
+
+const UNITS = [["d", 86400], ["h", 3600], ["min", 60]];
+const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+const COUNT = new Intl.NumberFormat("en");
+
+export const known = Number.isFinite;
+export const count = (value) => (known(value) ? COUNT.format(value) : "–");
+
+export function number(value, unit = "") {
+  if (!known(value)) return "–";
+  const size = Math.abs(value);
+  let digits = size >= 1000 ? value.toFixed(0) : String(Number(value.toPrecision(4)));
+  if (size && (size < 1e-3 || size >= 1e9)) digits = Number(value.toPrecision(3)).toExponential();
+  return unit ? `${digits} ${unit}` : digits;
+}
+
+export function span(seconds) {
+  const [unit, size] = UNITS.find(([, size]) => seconds >= 2 * size) ?? ["s", 1];
+  return `${Math.round(Math.max(seconds, 0) / size)} ${unit}`;
+}
+
+export const ago = (seconds) => (known(seconds) ? `${span(seconds)} ago` : "never");
+
+export function moment(time, now) {
+  const date = new Date(time * 1000);
+  return known(date.getTime()) ? (now - time < 86400 ? TIME : DAY).format(date) : "";
+}
+
+// A share of the start's cost means something only where costs are positive.
+export function gain({ start_cost: start, best_cost: best }) {
+  if (!known(start) || !known(best)) return "–";
+  return start > 0 && best >= 0 ? `${Math.trunc(100 * (1 - best / start))}%` : number(start - best);
+}
+
+export const trials = (rig) => count(rig.trials) + (rig.budget ? ` / ${count(rig.budget)}` : "");
+
+// What a rig last said of itself is no longer true once it has gone.
+export const state = (rig) => (rig.running || ["stopped", "faulted"].includes(rig.state) ? rig.state : "offline");

@@ -1,0 +1,91 @@
+// The lists of one rig: knobs, sensors, limits, targets, connections and events.
+
+import { fill, panel } from "./dom.js";
+import { edit } from "./editor.js";
+import { ago, known, moment, number } from "./format.js";
+
+const ALARMING = ["breach", "fault", "journal"];
+let status;
+
+const keyed = (table) => Object.entries(table ?? {}).map(([key, value]) => ({ key, value }));
+const troubledFirst = (items) => items.sort((a, b) => !a.problem - !b.problem);
+const whileRunning = (verbs) => (status.running ? verbs : []);
+
+function check(row, { key, note, problem, state = problem ? "bad" : "good" }) {
+  row.dataset.state = status.running ? state : "";
+  fill(row, { name: key, note, problem });
+}
+
+const knobs = panel("knobs", {
+  title: "Knobs",
+  hint: "applied, between start and best",
+  template: "knob-row",
+  first: 12,
+  update(row, { key: name, value: applied }) {
+    const { low, high, start, unit, frozen } = status.knobs?.[name] ?? {};
+    const best = status.best?.[name];
+    for (const [mark, value] of Object.entries({ start, best, applied })) {
+      const element = row.querySelector(`.${mark}`);
+      element.hidden = !known(value) || !known(low);
+      element.style.left = `${100 * Math.min(Math.max((value - low) / (high - low || 1), 0), 1)}%`;
+    }
+    row.classList.toggle("frozen", Boolean(frozen));
+    fill(row, { name, value: number(applied, unit), note: frozen ? "frozen" : `best ${number(best)}` });
+    row.onclick = () => {
+      const verbs = whileRunning(["set", "freeze", ...(frozen ? ["release"] : [])]);
+      const note = `${number(low)} to ${number(high, unit)}`;
+      edit({ rig: status.name, name, note, value: applied, verbs, levels: { start, best } });
+    };
+  },
+});
+
+const sensors = panel("sensors", {
+  title: "Sensors",
+  template: "value-row",
+  first: 12,
+  update(row, { key: name, value, unit, age, problem }) {
+    fill(row, { name, value: number(value, unit), note: status.running ? ago(age) : "", problem });
+    row.onclick = () => edit({ rig: status.name, name, note: unit, verbs: [], levels: {} });
+  },
+});
+
+const targets = panel("targets", {
+  title: "Targets",
+  template: "value-row",
+  first: 6,
+  update(row, { key: name, value }) {
+    fill(row, { name, value: number(value) });
+    row.onclick = () => edit({ rig: status.name, name, note: "target", value, verbs: whileRunning(["target"]) });
+  },
+});
+
+const limits = panel("limits", { title: "Limits", template: "check-row", first: 8, update: check });
+const health = panel("health", { title: "Connections", template: "check-row", first: 8, update: check });
+
+const events = panel("events", {
+  title: "Events",
+  template: "event-row",
+  first: 6,
+  update(row, { time, kind, text }) {
+    row.dataset.state = ALARMING.includes(kind) ? "bad" : "";
+    fill(row, { time: moment(time, status.time), text });
+  },
+});
+
+function limitItem({ limit, margin }) {
+  if (!known(margin)) return { key: limit, note: "unknown", state: "" };
+  return margin < 0 ? { key: limit, problem: `Breached by ${number(-margin)}` } : { key: limit, note: `margin ${number(margin)}` };
+}
+
+export function showPanels(latest, happened) {
+  status = latest;
+  knobs(keyed(status.applied));
+  sensors(troubledFirst(keyed(status.sensors).map(({ key, value }) => ({ key, ...value }))));
+  targets(keyed(status.targets));
+  limits(troubledFirst((status.limits ?? []).map(limitItem)));
+  health(troubledFirst([
+    ...keyed(status.agents).map(({ key, value }) => ({ key: `agent ${key}`, problem: value.problem, note: `heard ${ago(value.age)}` })),
+    ...keyed(status.links).map(({ key, value }) => ({ key, problem: value, note: status.running ? (value ? "down" : "up") : "" })),
+  ]));
+  events(happened.map((event) => ({ ...event, key: `${event.time} ${event.text}` })).reverse());
+}

@@ -1,0 +1,142 @@
+"""Commands on the run's own machine: one line of JSON each way, over a socket in the state folder."""
+
+import json
+import os
+import queue
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from trimtab.controller.commands import Reply
+from trimtab.controller.events import Status
+from trimtab.controller.ports import Observer
+from trimtab.errors import TrimtabError
+from trimtab.supervision.gate import MAX_BYTES, Gate, refused
+from trimtab.supervision.wire import encode
+
+SOCKET = "control.sock"
+MAX_ADDRESS = 100  # bytes; the kernel's limit is 104 or 108
+PATIENCE = 30.0  # seconds; a first run compiles its kernels before it answers
+
+
+class NoRun(TrimtabError):
+    """Nothing listens in the state folder."""
+
+
+@contextmanager
+def _address(folder: Path) -> Iterator[str]:
+    """The socket's path or, where that is too long, a short way to it through the open folder."""
+    if len(os.fsencode(folder / SOCKET)) <= MAX_ADDRESS:
+        yield str(folder / SOCKET)
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{SOCKET}"
+    finally:
+        os.close(descriptor)
+
+
+def request(folder: Path, payload: bytes, timeout: float = PATIENCE) -> Reply:
+    """Sends one command, which must be on one line, to the run that owns this state folder."""
+    try:
+        with socket.socket(socket.AF_UNIX) as connection, _address(folder) as address:
+            connection.settimeout(timeout)
+            connection.connect(address)
+            connection.sendall(payload + b"\n")
+            with connection.makefile("rb") as stream:
+                line = stream.readline()
+    except (FileNotFoundError, NotADirectoryError, ConnectionError):
+        line = b""
+    except (TimeoutError, BlockingIOError):
+        raise TrimtabError(
+            f"The run in {folder} does not answer. It may yet carry the command out."
+        ) from None
+    except OSError as error:
+        raise TrimtabError(
+            f"Cannot reach the run in {folder}: {error.strerror}. Does another user own it?"
+        ) from None
+    if not line.endswith(b"\n"):
+        raise NoRun(
+            f"No run is up in {folder}. Start one with `trimtab run`, or name its folder with --state."
+        )
+    return json.loads(line)
+
+
+class LocalServer(Observer):
+    """Listens until the run closes it. Only the holder of the journal's lock may make one."""
+
+    def __init__(self, folder: Path, gate: Gate) -> None:
+        self._path, self._gate = folder / SOCKET, gate
+        self._waiting: dict[threading.Thread, queue.SimpleQueue[Reply]] = {}
+        self._closed = False
+        self._listener = socket.socket(socket.AF_UNIX)
+        try:
+            self._path.unlink(missing_ok=True)  # left by a run that was killed
+            with _address(folder) as address:
+                self._listener.bind(address)
+            self._path.chmod(0o600)  # nobody can connect before listen()
+            self._listener.listen()
+        except OSError as error:
+            self._listener.close()
+            raise TrimtabError(
+                f"Cannot make the control socket {self._path}: {error}. Choose a local disk with --state."
+            ) from None
+        threading.Thread(target=self._accept, name="control socket", daemon=True).start()
+
+    def close(self, status: Status) -> None:
+        self._closed = True
+        self._path.unlink(missing_ok=True)
+        with suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+        deadline = time.monotonic() + 1
+        for thread, replies in self._waiting.copy().items():
+            replies.put(refused("the run has ended"))
+            thread.join(max(deadline - time.monotonic(), 0))
+
+    def _accept(self) -> None:
+        while not self._closed:
+            try:
+                connection, _ = self._listener.accept()
+            except OSError:  # closed, or out of descriptors for now
+                time.sleep(0.1)
+            else:
+                threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
+
+    def _serve(self, connection: socket.socket) -> None:
+        replies = self._waiting[threading.current_thread()] = queue.SimpleQueue()
+        with suppress(OSError, queue.Empty), connection, connection.makefile("rb") as stream:
+            connection.settimeout(PATIENCE)
+            self._gate.handle(stream.readline(MAX_BYTES + 1), replies.put)
+            connection.sendall(encode(replies.get(timeout=2 * PATIENCE)) + b"\n")
+        del self._waiting[threading.current_thread()]
+
+
+def current_status(folder: Path, timeout: float = PATIENCE) -> Any:
+    """The run's own word or, with no run up, the journal's. `running` says which."""
+    try:
+        reply = request(folder, b'{"command": "status"}', timeout)
+    except NoRun:
+        return _last_status(folder) | {"running": False}
+    if not reply["ok"]:
+        raise TrimtabError(f"No status: {reply['error']}")
+    return reply["status"] | {"running": True}
+
+
+def _last_status(folder: Path) -> dict[str, Any]:
+    from trimtab.journal.reader import Reader
+
+    with Reader(folder) as reader:
+        status = reader.status()
+    if not status:
+        raise NoRun(f"No run has kept its journal in {folder} yet. `trimtab run` starts one.")
+    if status["state"] not in ("stopped", "faulted"):
+        status["reason"] = (
+            f"no run is up: it was cut off while {status['state']}, and left the knobs as they were"
+        )
+        status["state"] = "faulted" if status["latched"] else "stopped"
+    return {**status, "next_trial_in": None, "questions": []}

@@ -1,0 +1,109 @@
+"""A status in words, for terminals and logs."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from trimtab.controller.events import Status, Trial
+
+UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+
+
+def number(value: float | None, unit: str = "") -> str:
+    if value is None or not math.isfinite(value):
+        return "-"
+    return (f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}") + (f" {unit}" if unit else "")
+
+
+def span(seconds: float) -> str:
+    for unit, size in UNITS:
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def printable(text: str) -> str:
+    """Reasons quote what devices sent, which must not steer the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def progress(status: Status) -> str:
+    count = f"{status['trials']:,}" + (f" of {status['budget']:,}" if status["budget"] else "")
+    wait = status["next_trial_in"]
+    return count + (f", next in {span(wait)}" if wait is not None and wait >= 1 else "")
+
+
+def costs(status: Status) -> str:
+    doubt = f" ± {status['best_uncertainty']:.2g}" if status["best_uncertainty"] else ""
+    text = f"start {number(status['start_cost'])}, latest {number(status['cost'])}, "
+    text += f"best {number(status['best_cost'])}{doubt}"
+    return text if status["gain"] is None else f"{text}, estimated gain {number(status['gain'])}"
+
+
+def trial_line(trial: Trial, knobs: Sequence[str], most: int = 8) -> str:
+    outcome = f"failed: {trial.failure}" if trial.failure else f"cost {number(trial.cost)}"
+    again = "" if trial.kind == "probe" else f" (the {trial.kind} setting again)"
+    setting = " ".join(
+        f"{name}={number(value)}" for name, value in zip(knobs[:most], trial.setting, strict=False)
+    )
+    return f"trial {trial.number}{again}: {outcome}  {setting}{' ...' if len(knobs) > most else ''}"
+
+
+def describe(status: Status, running: bool) -> str:
+    lines = chain(_summary(status, running), _surroundings(status) if running else ())
+    return "\n".join(printable(line).rstrip() for line in lines)
+
+
+def _summary(status: Status, running: bool) -> Iterator[str]:
+    yield f"{status['name']}: {status['state']}"
+    since = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(status["since"]))
+    lasted = f" (for {span(status['time'] - status['since'])}, since {since})" if running else ""
+    yield f"  {status['reason']}{lasted}"
+    yield ""
+    yield f"trials  {progress(status)}"
+    yield f"cost    {costs(status)}"
+    yield from _table(
+        ("knob", "applied", "best", "start", ""),
+        [
+            (
+                name,
+                number(status["applied"].get(name), knob["unit"]),
+                number(status["best"].get(name)),
+                number(knob["start"]),
+                "frozen" if knob["frozen"] else "",
+            )
+            for name, knob in status["knobs"].items()
+        ],
+    )
+
+
+def _surroundings(status: Status) -> Iterator[str]:
+    yield from _table(
+        ("sensor", "value", "age", ""),
+        [
+            (
+                name,
+                number(sensor["value"], sensor["unit"]),
+                "-" if sensor["age"] is None else span(sensor["age"]),
+                sensor["problem"] or "",
+            )
+            for name, sensor in status["sensors"].items()
+        ],
+    )
+    yield from _table(
+        ("limit", "margin"), [(row["limit"], number(row["margin"])) for row in status["limits"]]
+    )
+    yield from _table(
+        ("target", "value"), [(name, number(value)) for name, value in status["targets"].items()]
+    )
+    yield from _table(("link", ""), [(name, problem or "up") for name, problem in status["links"].items()])
+    yield from _table(("question", ""), [(asked["sensor"], asked["text"]) for asked in status["questions"]])
+
+
+def _table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> Iterator[str]:
+    if rows:
+        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+        yield ""
+        for row in (header, *rows):
+            yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
