@@ -115,6 +115,50 @@ def front(plant: tuple[Callable[[Array], Array], float], method: str, seed: int)
     return len(tuner.front.settings), 100 * volume(goals(tuner.front.settings)) / volume(truth)
 
 
+def listener(
+    noise: float, seed: int, *, rating: bool = False, peaked: bool = False, track: bool = False
+) -> float:
+    """The share of the starting gap in liking that is left after 40 answers about a four-knob sound.
+
+    Each hearing is misjudged by `noise` times that gap. A rating is a whole number from 1 to 10.
+    """
+    rng = np.random.default_rng(seed)
+    favourite, mixing = (
+        rng.uniform(0.15, 0.85, 4),
+        np.diag(rng.uniform(0.6, 1.4, 4)) + rng.normal(0, 0.2, (4, 4)),
+    )
+    start = np.where(favourite > 0.5, favourite - 0.35, favourite + 0.35)
+
+    def gap(x: Array) -> float:
+        ratio = np.linalg.norm(mixing @ (x - favourite)) / np.linalg.norm(mixing @ (start - favourite))
+        return float(ratio if peaked else ratio**2)
+
+    tuner = Tuner([(0, 1)] * 4, start, seed=seed, budget=None if track else 41, choices=None if rating else 0)
+    before = start
+    for _ in range(40 if rating else 41):  # the first of 41 trials has nothing to be compared with
+        x = tuner.ask()
+        heard, recalled = gap(x) + noise * rng.standard_normal(), gap(before) + noise * rng.standard_normal()
+        tuner.tell(x, -np.clip(np.rint(9 - 5 * heard), 1, 10) if rating else np.sign(recalled - heard))
+        before = x
+    return gap(tuner.best)
+
+
+def people(seeds: int) -> None:
+    print("Gap left after 40 answers: median, and the share of listeners within 20%")
+    kinds = {
+        "choices": {},
+        "tracking": {"track": True},
+        "peaked": {"peaked": True},
+        "ratings": {"rating": True},
+    }
+    for label, kind in kinds.items():
+        print(f"{label:9}", end="")
+        for noise in (0.05, 0.1, 0.2, 0.4):
+            gaps = np.array([listener(noise, seed, **kind) for seed in range(seeds)])
+            print(f"  noise {noise}: {np.median(gaps):4.0%} {np.mean(gaps <= 0.2):4.0%}", end="", flush=True)
+        print()
+
+
 def table(run: Callable, plants: dict, names: list[str], seeds: int) -> None:
     print(f"{run.__doc__} Means over seeds.\n" + " " * 8 + "".join(f"{name:>12}" for name in names))
     for label, plant in plants.items():
@@ -137,6 +181,8 @@ def main() -> None:
         table(priorities, RANKINGS, args.methods, args.seeds)
     if "front" in args.parts:
         table(front, FRONTS, args.methods, args.seeds)
+    if "choices" in args.parts:
+        people(10 * args.seeds)
 
 
 if __name__ == "__main__":

@@ -113,7 +113,7 @@ class Region(Stateful):
         return self.grid.snap(self.anchor + np.clip(point - self.anchor, -min(reach, 0.1), min(reach, 0.1)))
 
     def _escape(self) -> Array:
-        """A trial for when no point is allowed: a short step from the safest, downhill if a slope is known."""
+        """When no point is allowed: a short step from the safest, downhill if a slope is known."""
         centre = self._safest(self._tried())
         steps = self._rng.standard_normal((ESCAPES, len(centre)))
         steps *= (np.geomspace(0.015, 0.2, ESCAPES) / np.linalg.norm(steps, axis=1))[:, None]

@@ -17,6 +17,7 @@ from trimtab.controller.grid import to_cube
 from trimtab.controller.intake import NO_MEASUREMENT, Intake
 from trimtab.controller.limits import ExactLimits, LearnedLimits
 from trimtab.controller.method import Estimate, Hint, Problem
+from trimtab.controller.methods._fixed import Fixed
 from trimtab.controller.objectives.pareto import Front, Tradeoff
 from trimtab.controller.options import whole
 from trimtab.controller.region import Region
@@ -83,7 +84,15 @@ class Tuner(Stateful):
         learned = LearnedLimits(space.cube, strict=bool(margin)) if limits else None
         self._region = region = Region(space.cube, point, exact, learned, self._rng)
         self._objective = objectives.build(
-            space, region, budget, cost=cost, priorities=priorities, tolerance=tolerance, goals=goals
+            space,
+            region,
+            budget,
+            self._rng,
+            choices=choices,
+            cost=cost,
+            priorities=priorities,
+            tolerance=tolerance,
+            goals=goals,
         )
         if limits and not self._objective:
             raise ValueError("limits needs cost, priorities or goals, so that tell is given the readings")
@@ -101,7 +110,9 @@ class Tuner(Stateful):
             hints=tuple(Hint(axis[knob], sensor, sign) for knob, sensor, sign in hinted if knob in axis),
             blocks=tuple(np.array(block) for block in kept if block) or None,
         )
-        self._method = methods.build(method, problem, options or {})
+        if choices is not None and (method != "auto" or options):
+            raise refuse("method", "be auto with choices, since the other methods need numbers", method)
+        self._method = methods.build(method if choices is None else Fixed, problem, options or {})
         self._steering = Steering(space, region, self._method, self._objective, setting)
         self._intake = self._objective and Intake(self._objective, self._limits, region, self._method, hinted)
 
@@ -117,7 +128,7 @@ class Tuner(Stateful):
             "options": _digest(sorted((options or {}).items())),
             "agents": _digest([blocks]),
             "hints": _digest(hinted),
-            "choices": choices,
+            "choices": _digest(choices),
             **{
                 name: function is not None
                 for name, function in {

@@ -1,4 +1,4 @@
-"""Stands in for every method when no knob can move."""
+"""Stands in for every method when no knob can move, or when the objective chooses every trial."""
 
 import math
 

@@ -29,14 +29,17 @@ class Modelled(Objective):
         """Whether there are enough trials for a slope along every axis."""
         return len(self._space.free) > 0 and min(len(self._space.free) + 2, 100) < len(self._response)
 
+    def _readings(self, points: Array) -> Array:
+        return self._response.fit.mean(points, self._region.context)
+
     def _expected(self, points: Array) -> Array:
         """The goals [point, goal] of the readings expected at these points."""
-        return self.goals(self._response.fit.mean(points, self._region.context), points)
+        return self.goals(self._readings(points), points)
 
     def _scatter(self, point: Array, noisy: bool) -> Array:
         """How far each goal may be from its forecast, with the noise of one trial if `noisy`."""
         fit = self._response.fit
-        mean, error = fit.predict(point[None], self._region.context)
+        mean, error = self._readings(point[None]), fit.predict(point[None], self._region.context)[1]
         # The same draws each time, since an estimate may use none of the tuner's random numbers.
         draws = np.random.default_rng(0).standard_normal((DRAWS, mean.size))
         readings = mean + draws * (np.hypot(error, fit.noise) if noisy else error)
@@ -55,7 +58,7 @@ class Modelled(Objective):
         return points[np.lexsort((prices, ~self._region.allowed(points, lasting=True)))[0]]
 
     def _descend(self, scores: Callable[[Array], Array], start: Array, centre: Array) -> Array:
-        """Minimises column 0 of `scores(goals)` on the model, keeping its other columns and the limits <= 0."""
+        """Minimises column 0 of `scores(goals)` on the model, with its other columns and the limits <= 0."""
         from scipy.optimize import minimize
 
         region = self._region

@@ -71,11 +71,12 @@ class Tradeoff(Modelled):
         "_response",
         "_points",
         "_values",
-        "_readings",
+        "_measured",
         "_aim",
         "_extent",
         "_picked",
-        "_suggested",
+        "_due",
+        "_suggestions",
     )
 
     def __init__(self, formula: Formula, space: Space, region: Region, budget: int | None) -> None:
@@ -83,10 +84,10 @@ class Tradeoff(Modelled):
         knobs = len(space.free)
         self._stint = max(4, budget // (2 * STINTS) if budget else 2 * knobs)
         self._points = np.empty((0, knobs))
-        self._values = self._readings = np.empty((0, 0))
+        self._values = self._measured = np.empty((0, 0))
         self._aim, self._extent = np.zeros(1), np.ones(1)
         self._picked = False
-        self._suggested = 0  # when
+        self._due = self._suggestions = 0
 
     def price(self, goals: Array) -> Array:
         return SOFTNESS * np.logaddexp.reduce((goals - self._aim) / (SOFTNESS * self._extent), axis=-1)
@@ -100,7 +101,7 @@ class Tradeoff(Modelled):
         if readings is None:
             return
         self._points = np.vstack([self._points, point])
-        self._readings = np.vstack([self._readings.reshape(-1, len(readings)), readings])
+        self._measured = np.vstack([self._measured.reshape(-1, len(readings)), readings])
         self._update_front()
         clock = self._response.clock
         if not self._picked and (len(self._response) == 1 or clock % self._stint == 0):
@@ -113,12 +114,17 @@ class Tradeoff(Modelled):
             method.goal_changed()
 
     def suggest(self) -> Array | None:
-        """The model's answer to each new aim, so that a slow method does not hold the sweep up."""
-        if not self._ready or self._response.clock - self._suggested < self._stint / 2:
+        """The model's answer to the aim, so that a slow method does not hold up the sweep."""
+        if not self._ready or self._response.clock < self._due:
             return None
-        self._suggested = self._response.clock
-        centre = self._cheapest(np.vstack([self._points, self._response.points]))
-        return self._descend(lambda goals: self.price(goals)[:, None], centre, centre)
+        self._due, self._suggestions = self._response.clock + self._stint // 2, self._suggestions + 1
+        if self._picked or self._suggestions % 3:
+            centre = self._cheapest(np.vstack([self._points, self._response.points]))
+            return self._descend(lambda goals: self.price(goals)[:, None], centre, centre)
+        # Every third pushes one end of the front outward.
+        goal = self._suggestions // 3 % self.formula.columns
+        centre = self._points[self._values[:, goal].argmin()]
+        return self._descend(lambda goals: goals[:, [goal]] / self._extent[goal], centre, centre)
 
     def front(self) -> Front:
         return Front(self._space.legal(self._points), self._values.copy())
@@ -145,14 +151,14 @@ class Tradeoff(Modelled):
         """Replaces readings by the model's wherever it knows better, so that no point stays by luck."""
         fit = self._response.fit
         mean, error = fit.predict(self._points, self._region.context)
-        self._readings = np.where(error <= 1.5 * fit.noise, mean, self._readings)
-        values = self.goals(self._readings, self._points)
+        self._measured = np.where(error <= 1.5 * fit.noise, mean, self._measured)
+        values = self.goals(self._measured, self._points)
         usable = np.isfinite(values).all(axis=1) & self._region.allowed(self._points, lasting=True)
         rows = np.flatnonzero(usable) if usable.any() else np.array([len(values) - 1])
         rows = rows[front(values[rows])]
         # Thinning further than needed spares the next few trials the work.
         rows = rows[thin(values[rows], KEPT if len(rows) <= KEPT else 4 * KEPT // 5)]
-        self._points, self._readings, self._values = self._points[rows], self._readings[rows], values[rows]
+        self._points, self._measured, self._values = self._points[rows], self._measured[rows], values[rows]
 
 
 def _sweep(stint: int, goals: int) -> Array:

@@ -112,7 +112,7 @@ class Priorities(Modelled):
         values, gradients = slopes(self._expected, point)
         low, high = self._region.grid.box()
         gradients = gradients[:, (point > low + NUDGE) & (point < high - NUDGE)] / self._reach[:, None]
-        # What holds a bowl-shaped goal to its tolerance against a straight one. It serves where slopes cannot.
+        # What holds a bowl-shaped goal to its tolerance against a straight one: the default, and a bound.
         shares = np.append(np.cumprod((self._reach[:-1] / tolerance)[::-1] ** 0.5)[::-1], 1)
         if gradients.size:
             found = nnls(gradients[:-1].T, -gradients[-1])[0]
