@@ -1,4 +1,4 @@
-"""The classical methods beside their peers, on the 24 noise-free BBOB functions: `python -m benchmarks.classic`.
+"""The classical methods beside their peers on the 24 BBOB functions: `python -m benchmarks.classic`.
 
 Every run starts in the middle of the box and has the same number of evaluations. A result is the gap to the
 optimum, as a share of the gap at the start, at the setting that we hand back or the best that a peer tried.

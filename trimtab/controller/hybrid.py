@@ -29,8 +29,6 @@ class Hybrid(Method):
         **options: Mapping[str, Any],
     ) -> None:
         super().__init__(problem)
-        if not names:
-            raise ValueError("method must name at least one method")
         for name, chosen in options.items():
             if name not in names or not isinstance(chosen, Mapping):
                 raise ValueError(

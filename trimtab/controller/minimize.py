@@ -45,6 +45,8 @@ def minimize(
     functions(fn=fn, monitor=monitor, jac=None if isinstance(jac, bool) else jac)
     budget = (1000 if jac else 100) if budget is None else whole("budget", budget, 1)
     l1, l2 = positive("l1", l1, or_zero=True), positive("l2", l2, or_zero=True)
+    if not (executor is None or hasattr(executor, "map")):
+        raise refuse("executor", "be a concurrent.futures.Executor", executor)
     if l1 or jac:
         tuner_arguments.setdefault("method", "owlqn" if l1 else "lbfgs")
     if not jac:

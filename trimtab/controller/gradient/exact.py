@@ -53,6 +53,8 @@ class Objective:
                 self.value(point)
             given, self._gradients = self._gradients[point.tobytes()], {}
         gradient = vector("jac", given, len(point), "knob")
+        if not math.isfinite(gradient.dot(gradient)):
+            raise refuse("jac", "be finite wherever fn is", given)
         if self._l2:
             gradient += self._l2 * self.scale * point
         return gradient * self.scale

@@ -92,7 +92,7 @@ class OwlQn(Lbfgs):
 
 @kernel
 def _conjugate(gradient: Array, move: Array, change: Array) -> tuple[Array, float]:
-    """The direction, and the length that would be best if the cost bent along it as it did along `move`."""
+    """The direction, and its best length if the cost bends along it as it did along `move`."""
     turn = bend = square = 0.0
     for i in range(len(move)):
         if gradient[i]:

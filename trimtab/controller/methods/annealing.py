@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from trimtab.controller.arguments import refuse
 from trimtab.controller.arrays import Array
 from trimtab.controller.compiled import kernel
 from trimtab.controller.method import Estimate, Method, Observation, Problem
@@ -159,6 +160,8 @@ class Polished(Method):
 
     def __init__(self, problem: Problem, heat: float = 0.3, polish: bool = True) -> None:
         super().__init__(problem)
+        if not isinstance(polish, bool):
+            raise refuse("polish", "be true or false", polish)
         self._annealing, self._polish = Annealing(problem, heat), lbfgs.build(problem)
         self._cold_at = HOT_SHARE * problem.budget if polish and problem.budget else math.inf
         self._polishing = False

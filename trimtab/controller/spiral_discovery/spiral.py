@@ -56,7 +56,7 @@ class Spiral:
         return self.tensor[grade] + sensitivity * size * travel * direction / (np.linalg.norm(direction) or 1)
 
     def commit(self, grade: int, value: ArrayLike, travel: float) -> None:
-        """Stores `value`, mostly a preview, as the grade. The spiral goes on from the phase it had reached."""
+        """Stores `value`, mostly a preview, as the grade. The spiral goes on from where it was."""
         tensor = self.tensor.copy()
         tensor[whole("grade", grade, 0, len(tensor) - 1)] = value
         self.tensor, self.phase = checked(tensor), (self.phase + travel) % 1
