@@ -1,4 +1,4 @@
-"""The `trimtab` command. A command's module imports what is heavy inside the command, to keep --help quick."""
+"""The `trimtab` command. Each command imports what is heavy only when it runs, to keep --help quick."""
 
 import sys
 from importlib import import_module
@@ -10,7 +10,7 @@ from trimtab.errors import TrimtabError
 
 # Each exposes COMMANDS, a tuple of functions. This is the order of --help.
 MODULES = (
-    "demo", "init", "check", "run", "supervise", "dashboard", "report", "transfer",
+    "demo", "init", "check", "run", "supervise", "safe", "dashboard", "report", "transfer",
     "simulate", "compare", "explore", "agent", "service", "schema",
 )  # fmt: skip
 

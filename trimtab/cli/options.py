@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from trimtab.errors import BadInput
+
 RigArgument = Annotated[Path, typer.Argument(metavar="RIG", help="The rig file.", show_default=False)]
 StateOption = Annotated[
     Path | None,
@@ -12,9 +14,22 @@ StateOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 TrialsOption = Annotated[
-    int | None, typer.Option("--trials", metavar="N", min=1, help="End after N trials, earlier ones included.")
+    int | None,
+    typer.Option("--trials", metavar="N", min=1, help="End after N trials, earlier ones included."),
 ]
 
 
 def state_folder(rig: Path, state: Path | None) -> Path:
     return state or rig.with_name(f"{rig.stem}.state")
+
+
+def duration(option: str, text: str | None) -> float | None:
+    from trimtab.configs.fields import seconds
+
+    try:
+        value = None if text is None else float(seconds(text))
+    except ValueError as error:
+        raise BadInput(f"{option} {text}: {error}") from None
+    if value == 0:
+        raise BadInput(f"{option} {text}: give a duration above zero")
+    return value

@@ -51,9 +51,9 @@ Name = Annotated[str, AfterValidator(_topic_safe)]
 
 
 class VectorKeys(Settings):
-    count: int | None = Field(None, ge=1, le=MAX_MEMBERS, strict=True)
+    count: int | None = Field(default=None, ge=1, le=MAX_MEMBERS, strict=True)
     """Makes this table a vector whose members are named 1, 2, 3..."""
-    names: list[str] | None = Field(None, min_length=1, max_length=MAX_MEMBERS)
+    names: list[str] | None = Field(default=None, min_length=1, max_length=MAX_MEMBERS)
     """Makes this table a vector with these members."""
 
 
@@ -64,16 +64,16 @@ class KnobTable(Settings):
     """The setting in use today, which tuning begins from and is compared with."""
     safe: Number | None = None
     """Where the knob goes on a fault. Required when the goal has limits; otherwise `start`."""
-    max_step: Number | None = Field(None, gt=0)
+    max_step: Number | None = Field(default=None, gt=0)
     """The largest move per settle time. A quarter of the range by default."""
-    resolution: Number = Field(0, ge=0)
+    resolution: Number = Field(default=0, ge=0)
     unit: str = ""
-    dead_band: Number = Field(0, ge=0)
+    dead_band: Number = Field(default=0, ge=0)
     """Smaller moves are not written."""
     dwell: Duration = 0
     """The least time between two moves."""
-    writes_per_hour: int | None = Field(None, ge=1, le=100_000)
-    tolerance: Number | None = Field(None, ge=0)
+    writes_per_hour: int | None = Field(default=None, ge=1, le=100_000)
+    tolerance: Number | None = Field(default=None, ge=0)
     """How far a read-back may be from the setpoint. 2% of the range by default."""
     manual: bool = False
     """People may turn it by hand: it is then frozen where they left it, until `release`."""
@@ -127,13 +127,13 @@ class TrialTable(Settings):
 
 
 class TuningTable(Settings):
-    method: Texts = Field(("auto",), min_length=1)
+    method: Texts = Field(default=("auto",), min_length=1)
     """A method's name, or a list of them to run one after another."""
     options: dict[str, Any] = Field(default_factory=dict)
     """The method's own options."""
-    trials: int | None = Field(None, ge=1, strict=True)
+    trials: int | None = Field(default=None, ge=1, strict=True)
     """Leave out to track for ever."""
-    seed: int = Field(0, ge=0, strict=True)
+    seed: int = Field(default=0, ge=0, strict=True)
     at_end: Annotated[Ending, AnyCase] | None = None
     """`best` by default, or `safe` when the goal has limits."""
     hours: Annotated[
@@ -156,9 +156,9 @@ class SupervisionTable(Settings):
 
 
 class JournalTable(Settings):
-    max_size: ByteSize = Field(ByteSize(2 * 10**9), ge=10**6)
+    max_size: ByteSize = Field(default=ByteSize(2 * 10**9), ge=10**6)
     """Past this size the oldest trials give way to new ones."""
-    max_writes_per_day: ByteSize = Field(ByteSize(2 * 10**9), ge=10**6)
+    max_writes_per_day: ByteSize = Field(default=ByteSize(2 * 10**9), ge=10**6)
     """Trials slow down rather than write more than this to the disk."""
 
 
@@ -184,4 +184,5 @@ class RigKeys(Settings):
     tuning: dict[str, Any] = Field(default_factory=dict)
     supervision: dict[str, Any] | None = None
     journal: dict[str, Any] = Field(default_factory=dict)
+    rehearsal: dict[str, Any] | None = None
     agents: dict[Name, dict[str, Any]] = Field(default_factory=dict)

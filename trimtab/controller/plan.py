@@ -22,6 +22,7 @@ class Knob:
     writes_per_hour: int | None = None
     tolerance: float = 0.0  # a read-back this close to the setpoint confirms it
     manual: bool = False  # a confirmed value that changes by itself was changed by a person
+    vector: str | None = None  # the table that it shares with other knobs
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from concurrent.futures import Future
+from typing import Protocol, TypeVar
 
 from trimtab.controller.commands import Command, Refused
 from trimtab.controller.events import Notice, Question, Status, Trial
+from trimtab.controller.records import Batch
+
+Result = TypeVar("Result")
 
 
 class Clock(Protocol):
@@ -87,3 +91,14 @@ class Observer:
 
     def close(self, status: Status) -> None:
         """The run is over and the knobs are where they will stay. This one may block briefly."""
+
+
+class Worker(Protocol):
+    """Runs jobs in order, off the loop's thread where time is real, and wakes the loop after each."""
+
+    def submit(self, job: Callable[[], Result]) -> "Future[Result]": ...
+
+
+class Store(Protocol):
+    def save(self, batch: Batch) -> int:
+        """Commits all of it or raises. Returns about how many bytes that wrote. Runs on a `Worker`."""

@@ -1,0 +1,130 @@
+"""`trimtab run`: the main job."""
+
+import json
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from trimtab.cli.options import JsonOption, RigArgument, StateOption, TrialsOption, duration, state_folder
+from trimtab.controller.commands import Command
+from trimtab.controller.events import Status
+from trimtab.errors import TrimtabError
+
+if TYPE_CHECKING:
+    from trimtab.configs.rig import Rig
+
+SLOW_START = 1.5  # seconds, after which the wait gets an explanation
+MOST_PRINTED = 24
+RESULT_KEYS = (
+    "name",
+    "state",
+    "reason",
+    "trials",
+    "start_cost",
+    "best_cost",
+    "best_uncertainty",
+    "best",
+    "applied",
+)
+
+
+def run(
+    rig: RigArgument,
+    trials: TrialsOption = None,
+    state: StateOption = None,
+    as_json: JsonOption = False,
+    time: Annotated[
+        str | None, typer.Option("--for", metavar="DURATION", help='End after this long, such as "8h".')
+    ] = None,
+    shadow: Annotated[bool, typer.Option("--shadow", help="Read and propose, but never write.")] = False,
+) -> None:
+    """Tune the rig. The same command resumes."""
+    from trimtab.cli.wiring import load
+
+    loaded, folder = load(rig), state_folder(rig, state)
+    # What a shadow run sees says nothing about the settings that it proposes, so it has its own journal.
+    folder = folder / "shadow" if shadow else folder
+    run_rig(loaded, folder, as_json=as_json, trials=trials, duration=duration("--for", time), shadow=shadow)
+
+
+def run_rig(rig: "Rig", state: Path | None, *, as_json: bool = False, **session_options: Any) -> Status:
+    """A `Session` with signals, supervision and output. Raises if the rig faulted."""
+    from trimtab.cli.session import Session
+    from trimtab.cli.wiring import simulated_speed
+    from trimtab.journal.lock import exclusive
+    from trimtab.supervision.observers import observers
+    from trimtab.supervision.systemd import Watchdog
+
+    with ExitStack() as stack:
+        if "links" not in session_options and simulated_speed(rig) is not None and rig.path.is_file():
+            stack.enter_context(exclusive(rig.path))  # another --state would still drive the same devices
+        with compiling_notice():
+            session = stack.enter_context(Session(rig, state, **session_options))
+        stack.enter_context(signals_stop(session.inbox.command))
+        session.observers += observers(session.rig, state, session.inbox, session.links)
+        session.observers += Watchdog.if_under_systemd()
+        status = session.run()
+        session.close()  # still under our signal handlers: the last writes may be on their way
+    print(json.dumps({key: status[key] for key in RESULT_KEYS}) if as_json else summary(status))  # type: ignore[literal-required]
+    if status["state"] == "faulted":
+        raise TrimtabError(f"{rig.name} faulted: {status['reason']}")
+    return status
+
+
+def summary(status: Status) -> str:
+    start, best, spread = status["start_cost"], status["best_cost"], status["best_uncertainty"]
+    lines = [f"{status['name']}: {status['trials']} trials"]
+    if start is not None and best is not None:
+        lines[0] += f", cost {start:.4g} at the start and {best:.4g}" + (f" ± {spread:.2g}" if spread else "")
+        lines[0] += " at the best setting:"
+        shown = list(status["best"].items())[:MOST_PRINTED]
+        width = max(len(name) for name, _ in shown)
+        lines += [
+            f"  {name:{width}}  {value:.5g} {status['knobs'][name]['unit']}".rstrip() for name, value in shown
+        ]
+        if hidden := len(status["best"]) - len(shown):
+            lines.append(f"  and {hidden} more; --json prints them all")
+    if status["trials"] and not status["best_is_safe"]:
+        lines.append("No trial has kept the limits, so no setting is known to be safe.")
+    return "\n".join(lines)
+
+
+@contextmanager
+def compiling_notice() -> Iterator[None]:
+    message = "Compiling kernels. This happens once, and no knob moves until it is done."
+    timer = threading.Timer(SLOW_START, print, [message], {"file": sys.stderr, "flush": True})
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+@contextmanager
+def signals_stop(post: Callable[[Command], None]) -> Iterator[None]:
+    """The first signal ends the run in good order, and a second Ctrl-C goes to safe at once."""
+    sources = {signal.SIGINT: "Ctrl-C", signal.SIGTERM: "SIGTERM", signal.SIGHUP: "SIGHUP"}
+    received: list[int] = []
+
+    def handle(number: int, frame: object) -> None:
+        again = bool(received) and number == signal.SIGINT
+        received.append(number)
+        post(Command("safe" if again else "stop", source=sources[signal.Signals(number)]))
+
+    # nohup ignores SIGHUP so that the run outlives its terminal, and that must stay so.
+    caught = [n for n in sources if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
+    before = {number: signal.signal(number, handle) for number in caught}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+COMMANDS = (run,)

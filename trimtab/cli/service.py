@@ -1,0 +1,75 @@
+"""`trimtab service`: a systemd unit for one rig."""
+
+import getpass
+import math
+import re
+import sys
+from pathlib import Path
+
+from trimtab.cli.options import RigArgument, StateOption, state_folder
+from trimtab.errors import BadInput
+
+LONGEST_STOP = 600  # seconds; a ramp that takes longer would hold up a shutdown, and ends at safe instead
+STOP_MARGIN = 30
+UNIT = """\
+# Install and start it with:
+#   trimtab service RIG | sudo tee /etc/systemd/system/{unit}.service
+#   sudo systemctl enable --now {unit}
+[Unit]
+Description=trimtab tuning {name}
+Wants=network-online.target
+After=network-online.target
+StartLimitIntervalSec=0
+
+[Service]
+Type=notify
+User={user}
+ExecStart={python} -m trimtab run {arguments}
+# After a crash, a kill or a missed watchdog ping, this sends the safe values.
+ExecStopPost={python} -m trimtab safe {arguments} --after-crash
+# Not `always`, which would undo `trimtab stop`. Status 2 is a bad rig file.
+Restart=on-failure
+RestartPreventExitStatus=2
+RestartSec=30
+WatchdogSec=30
+# The first start compiles the kernels.
+TimeoutStartSec=600
+# Time to ramp to the final setting.
+TimeoutStopSec={stop}
+KillMode=mixed
+CacheDirectory={unit}
+Environment=NUMBA_CACHE_DIR=%C/{unit}
+# Passwords that the rig file takes from the environment go in this file, as NAME=value.
+EnvironmentFile=-/etc/trimtab/{unit}.env
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+def service(rig: RigArgument, state: StateOption = None) -> None:
+    """Print a systemd unit that keeps the rig running."""
+    from trimtab.cli.wiring import load
+
+    plan = load(rig).plan
+    steps = max(math.ceil((knob.high - knob.low) / knob.max_step) for knob in plan.knobs)
+    ramp = steps * (plan.max_settle if plan.settle is None else plan.settle)
+    unit = UNIT.format(
+        unit="trimtab-" + re.sub(r"[^A-Za-z0-9_.]+", "-", plan.name).strip("-"),
+        name=plan.name,
+        user=getpass.getuser(),
+        python=_quoted(Path(sys.executable)).replace("$$", "$"),  # variables are not expanded in the program
+        arguments=f"{_quoted(rig)} --state {_quoted(state_folder(rig, state))}",
+        stop=round(min(ramp, LONGEST_STOP)) + STOP_MARGIN,
+    )
+    print(unit, end="")
+
+
+def _quoted(path: Path) -> str:
+    text = str(path.absolute())
+    if not text.isprintable():
+        raise BadInput(f"{text!r}: a unit cannot name a path with control characters; rename it")
+    return '"' + text.translate(str.maketrans({"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$"})) + '"'
+
+
+COMMANDS = (service,)

@@ -1,0 +1,154 @@
+"""One run of one rig: its journal, clock, links and loop, opened and closed in the right order."""
+
+import json
+import logging
+import sqlite3
+import zlib
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+from trimtab.cli import wiring
+from trimtab.configs.rig import Rig
+from trimtab.controller.adviser import Adviser
+from trimtab.controller.counsel import Counsel
+from trimtab.controller.events import Status
+from trimtab.controller.inbox import Inbox
+from trimtab.controller.loop import Loop
+from trimtab.controller.ports import Clock, Link, Observer, Worker
+from trimtab.controller.recorder import Recorder
+from trimtab.controller.records import Past
+from trimtab.drivers.clock import RealClock
+from trimtab.drivers.worker import InlineWorker, ThreadWorker
+from trimtab.errors import BadInput
+from trimtab.journal.reader import Damaged, Reader
+from trimtab.journal.resume import History
+from trimtab.journal.salvage import salvage
+from trimtab.journal.store import Journal
+from trimtab.simulators.clock import VirtualClock
+
+LinkMaker = Callable[[Rig, Inbox], dict[str, Link]]
+log = logging.getLogger(__name__)
+
+
+class Session:
+    """Entering it touches no device. `open` connects the links, and `run` does that and then tunes.
+
+    Without a `state` folder the journal is temporary. `clock` is called with the uptime to count on from,
+    and `tuner` as `wiring.build_tuner` is.
+    """
+
+    def __init__(
+        self,
+        rig: Rig,
+        state: Path | None,
+        *,
+        trials: int | None = None,
+        duration: float | None = None,
+        shadow: bool = False,
+        clock: Clock | Callable[[float], Clock] | None = None,
+        links: LinkMaker = wiring.build_links,
+        tuner: Callable[..., Any] = wiring.build_tuner,
+    ) -> None:
+        plan = replace(rig.plan, trials=trials or rig.plan.trials, duration=duration, shadow=shadow)
+        self.rig = replace(rig, plan=plan, goal=replace(rig.goal, targets=rig.goal.targets.copy()))
+        self._file_goal = rig.goal
+        self.state, self._clock, self._make_links, self._make_tuner = state, clock, links, tuner
+        self.observers: list[Observer] = []
+        self._cleanup = ExitStack()
+        self._opened = False
+
+    def __enter__(self) -> Self:
+        with ExitStack() as self._cleanup:
+            self._rehearse()
+            folder = self.state or Path(self._cleanup.enter_context(TemporaryDirectory(prefix="trimtab-")))
+            try:
+                remarks = self._build(folder)
+            except (sqlite3.DatabaseError, Damaged, zlib.error, json.JSONDecodeError):
+                self._cleanup.close()
+                remarks = [salvage(folder), *self._build(folder)]
+            for remark in remarks:
+                self.recorder.notice("journal", remark)
+            self._cleanup.callback(self._close_observers)
+            self._cleanup = self._cleanup.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def open(self) -> None:
+        if not self._opened:
+            self._opened = True
+            for link in self.links.values():
+                self._cleanup.callback(link.close)
+                link.open()
+
+    def run(self) -> Status:
+        self.open()
+        return self.loop.run()
+
+    def _adviser(self) -> Adviser:
+        return Adviser(self.rig.plan, self.rig.goal, partial(self._make_tuner, self.rig))
+
+    def _rehearse(self) -> None:
+        try:
+            adviser = Adviser(self.rig.plan, self.rig.goal, partial(wiring.build_tuner, self.rig))
+        except ValueError as error:
+            raise BadInput(f"{self.rig.path}: [tuning]: {error}") from None
+        adviser.rehearse()
+
+    def _build(self, folder: Path) -> list[str]:
+        plan, goal = self.rig.plan, self.rig.goal
+        self.journal = self._cleanup.enter_context(Journal(folder, self.rig.journal.max_size))
+        history = History(self.journal.reader, plan, self._file_goal)
+        past = history.past(self.journal.latched)
+        self.journal.use(history.layout)
+        for name, value in past.memo.targets.items():
+            goal.targets[goal.target_places[name]] = value
+        self.clock = clock = self._start_clock(past)
+        self.inbox = Inbox(clock)
+        self.links = self._make_links(self.rig, self.inbox)
+
+        def new_worker() -> Worker:
+            worker = (InlineWorker if isinstance(clock, VirtualClock) else ThreadWorker)(clock.wake)
+            self._cleanup.callback(worker.close)
+            return worker
+
+        def recover() -> Adviser:
+            with Reader(folder) as reader:  # its own connection, since this may run beside the writer
+                again = History(reader, plan, self._file_goal)
+                adviser = again.adviser(self._adviser)
+            adviser.retarget(goal.targets)
+            adviser.freeze(past.memo.frozen)
+            history.remarks += again.remarks
+            return adviser
+
+        self.recorder = Recorder(self.journal, new_worker(), clock, self.rig.journal.max_writes_per_day)
+        counsel = Counsel(recover, new_worker, self.recorder, plan.think_timeout)
+        self.loop = Loop(plan, goal, self.links, self.inbox, self.recorder, counsel, past)
+        self.loop.observers = self.observers
+        self.recorder.remember(past.memo)
+        begun = f"resumed after {past.trials} trials" if past.trials else "started"
+        self.recorder.notice("run", f"{plan.name} {begun}" + " in shadow: nothing is written" * plan.shadow)
+        return history.remarks
+
+    def _start_clock(self, past: Past) -> Clock:
+        if self._clock:
+            return self._clock(past.uptime) if callable(self._clock) else self._clock
+        speed = wiring.simulated_speed(self.rig)
+        return VirtualClock(past.uptime) if speed is None else RealClock(past.uptime, speed)
+
+    def _close_observers(self) -> None:
+        status = self.loop.status()
+        for observer in self.observers:
+            try:
+                observer.close(status)
+            except Exception as error:
+                log.warning("supervision did not close cleanly: %r", error)

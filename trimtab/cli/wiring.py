@@ -1,0 +1,80 @@
+"""From a rig file to objects. The one place that knows the drivers, the simulators and the tuner."""
+
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from trimtab import drivers
+from trimtab.configs import loader
+from trimtab.configs.links import LinkKind
+from trimtab.configs.rig import Rig
+from trimtab.controller.inbox import Inbox
+from trimtab.controller.ports import Link
+
+if TYPE_CHECKING:
+    from trimtab.controller.tuner import Tuner
+
+
+def _simulator() -> LinkKind:
+    return import_module("trimtab.simulators.link").KIND
+
+
+FINDERS = {kind: partial(drivers.find, kind) for kind in drivers.kinds()} | {"simulator": _simulator}
+
+
+def load(path: Path) -> Rig:
+    return parse(loader.read(path), path)
+
+
+def parse(text: str, path: Path) -> Rig:
+    return loader.parse(text, path, FINDERS)
+
+
+def build_links(rig: Rig, inbox: Inbox) -> dict[str, Link]:
+    """Those with a knob or a sensor on them. A broker that only carries supervision is not the loop's."""
+    return {name: FINDERS[plan.kind]().build(plan, inbox) for name, plan in _used_links(rig).items()}
+
+
+def simulated_speed(rig: Rig) -> float | None:
+    """How much faster than real time the rig runs; None when nothing in it needs real time at all."""
+    links = _used_links(rig).values()
+    if any(link.kind != "simulator" for link in links):
+        return 1.0
+    return max((link.settings.speed for link in links if link.settings.speed), default=None)
+
+
+def build_tuner(rig: Rig, **goal_functions: Any) -> "Tuner":
+    from trimtab.controller.tuner import Tuner
+
+    knobs, methods = rig.plan.knobs, rig.tuning.method
+    index = {knob.name: place for place, knob in enumerate(knobs)}
+    return Tuner(
+        [(knob.low, knob.high) for knob in knobs],
+        start=[knob.start for knob in knobs],
+        method=list(methods) if len(methods) > 1 else methods[0],
+        seed=rig.tuning.seed,
+        budget=rig.plan.trials,
+        max_step=[knob.max_step for knob in knobs],
+        resolution=[knob.resolution for knob in knobs],
+        margin=bool(rig.goal.sensor_limits),
+        tolerance=rig.goal_table.tolerance,
+        choices=_choice_sensor(rig),
+        hints=rig.hints,
+        agents=[[index[name] for name in agent.knobs] for agent in rig.agents.values() if agent.knobs]
+        or None,
+        options=rig.tuning.options,
+        **goal_functions,
+    )
+
+
+def _used_links(rig: Rig) -> dict[str, Any]:
+    return {name: link for name, link in rig.links.items() if link.knobs or link.sensors}
+
+
+def _choice_sensor(rig: Rig) -> int | None:
+    """Which of the tuner's readings is a person's choice between two settings."""
+    people = [sensor for link in rig.links.values() if link.kind == "human" for sensor in link.sensors]
+    choosing = {sensor.name for sensor in people if sensor.address.ask == "choice"}
+    names = [rig.plan.sensors[place].name for place in rig.goal.sensed]
+    return next((place for place, name in enumerate(names) if name in choosing), None)

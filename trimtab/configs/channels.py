@@ -1,0 +1,143 @@
+"""Reads the [knobs.*] and [sensors.*] tables."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from trimtab.configs.fields import Settings
+from trimtab.configs.links import Channel, LinkKind, Spec
+from trimtab.configs.mistakes import Mistakes
+from trimtab.configs.tables import MAX_MEMBERS, KnobTable, SensorTable, VectorKeys
+from trimtab.configs.vectors import member_labels, member_tables
+from trimtab.controller.plan import Knob, Sensor
+from trimtab.controller.spelling import suggest
+
+Table = TypeVar("Table", bound=Settings)
+Kinds = Mapping[str, LinkKind | None]  # by the link's name; None where its kind is unknown
+DEFAULT_STEP = 0.25  # of the range
+DEFAULT_TOLERANCE = 0.02
+
+
+@dataclass
+class Section(Generic[Table, Spec]):
+    """All knobs, or all sensors. `tables` and `channels` are complete only in a file without mistakes."""
+
+    names: list[str] = field(default_factory=list)
+    places: dict[str, list[int]] = field(default_factory=dict)  # singles, vectors and members
+    tables: dict[int, Table] = field(default_factory=dict)
+    channels: list[Channel[Spec, Any]] = field(default_factory=list)
+
+    def add(self, at: str, name: str, vector: str | None, mistakes: Mistakes) -> int:
+        if name in self.places:
+            mistakes.add(at, None, f'"{name}" is declared twice; rename one')
+        if not (name.isprintable() and 0 < len(name) <= 100 and name == name.strip()):
+            mistakes.add(at, name, "use 1 to 100 printable characters, with no space at either end")
+        self.places[name] = [len(self.names)]
+        if vector:
+            self.places.setdefault(vector, []).append(len(self.names))
+        self.names.append(name)
+        return len(self.names) - 1
+
+
+def read_knobs(
+    tables: Mapping[str, Any], kinds: Kinds, needs_safe: bool, mistakes: Mistakes
+) -> Section[KnobTable, Knob]:
+    section: Section[KnobTable, Knob] = Section()
+    for name, title, index, table, address in _members("knob", tables, KnobTable, kinds, section, mistakes):
+        if needs_safe and "safe" not in tables[title]:
+            mistakes.add(
+                f"knobs.{title}.safe", None, "missing; with limits, say where a breach sends this knob"
+            )
+        knob = _knob(f"knobs.{title}", name, None if index is None else title, table, mistakes)
+        section.channels.append(Channel(knob, address, title, index))
+    return section
+
+
+def read_sensors(tables: Mapping[str, Any], kinds: Kinds, mistakes: Mistakes) -> Section[SensorTable, Sensor]:
+    section: Section[SensorTable, Sensor] = Section()
+    for name, title, index, table, address in _members(
+        "sensor", tables, SensorTable, kinds, section, mistakes
+    ):
+        sensor = Sensor(name, plausible=table.range, **table.model_dump(exclude={"range"}))
+        section.channels.append(Channel(sensor, address, title, index))
+    return section
+
+
+def _members(
+    role: str,
+    tables: Mapping[str, Any],
+    model: type[Table],
+    kinds: Kinds,
+    section: Section[Table, Any],
+    mistakes: Mistakes,
+) -> Iterator[tuple[str, str, int | None, Table, Settings | None]]:
+    for title, written in tables.items():
+        at = f"{role}s.{title}"
+        labels = member_labels(at, written, mistakes)
+        if len(section.names) + len(labels or [title]) > MAX_MEMBERS:
+            mistakes.add(at, None, f"a rig has at most {MAX_MEMBERS} {role}s")
+            mistakes.raise_any()
+        for index, own in enumerate(member_tables(at, written, labels, mistakes) if labels else [written]):
+            name = f"{title}_{labels[index]}" if labels else title
+            place = section.add(at, name, title if labels else None, mistakes)
+            table, address = _split(at, role, own, model, kinds, mistakes)
+            if table:
+                section.tables[place] = table
+                yield name, title, index if labels else None, table, address
+
+
+def _split(
+    at: str, role: str, written: Mapping[str, Any], model: type[Table], kinds: Kinds, mistakes: Mistakes
+) -> tuple[Table | None, Settings | None]:
+    """Parts the keys that every knob or sensor has from those that its link's kind adds."""
+    link = written.get("link")
+    kind = kinds.get(link) if isinstance(link, str) else None
+    address_model: type[Settings] | None = getattr(kind, role, None)
+    if isinstance(link, str) and link not in kinds:
+        mistakes.add(f"{at}.link", link, f"no such link; {suggest(link, kinds)}")
+    elif kind and not address_model:
+        mistakes.add(f"{at}.link", link, f"this kind of link has no {role}s")
+    address = None
+    if address_model:
+        known = [*model.model_fields, *address_model.model_fields, *VectorKeys.model_fields]
+        written = mistakes.unknown_keys(at, written, known)
+        address = mistakes.validate(at, _only(written, address_model), address_model)
+    return mistakes.validate(at, _only(written, model), model), address
+
+
+def _only(written: Mapping[str, Any], model: type[Settings]) -> dict[str, Any]:
+    return {key: value for key, value in written.items() if key in model.model_fields}
+
+
+def _knob(at: str, name: str, vector: str | None, table: KnobTable, mistakes: Mistakes) -> Knob:
+    low, high = table.range
+    grain = table.resolution
+    for key in ("start", "safe"):
+        value = getattr(table, key)
+        if value is not None and not low <= value <= high:
+            mistakes.add(f"{at}.{key}", value, f"is outside the range; choose from {low:g} to {high:g}")
+    if 0 < high - low < grain:
+        mistakes.add(f"{at}.resolution", grain, "is wider than the range, so the knob could never move")
+    max_step = table.max_step or max(DEFAULT_STEP * (high - low), grain, table.dead_band) or math.inf
+    for key in ("resolution", "dead_band"):
+        if max_step < (least := getattr(table, key)):
+            mistakes.add(f"{at}.max_step", max_step, f"is below {key}, so nothing could move; use {least:g}")
+    start = table.start
+    if grain and abs(math.remainder(start - low, grain)) > 1e-9 * grain:
+        start = low + grain * min(round((start - low) / grain), math.floor((high - low) / grain))
+    return Knob(
+        name,
+        vector=vector,
+        low=low,
+        high=high,
+        start=start,
+        safe=start if table.safe is None else table.safe,
+        max_step=max_step,
+        tolerance=max(DEFAULT_TOLERANCE * (high - low), grain / 2)
+        if table.tolerance is None
+        else table.tolerance,
+        **table.model_dump(
+            include={"link", "resolution", "unit", "dead_band", "dwell", "writes_per_hour", "manual"}
+        ),
+    )

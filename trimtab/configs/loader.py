@@ -1,0 +1,175 @@
+"""From the text of a rig file to a `Rig`, or to every mistake in it. Touches no device."""
+
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from trimtab.configs.agents import read_agents
+from trimtab.configs.channels import Section, read_knobs, read_sensors
+from trimtab.configs.fields import Settings
+from trimtab.configs.goals import read_goal
+from trimtab.configs.links import LinkKind, LinkPlan
+from trimtab.configs.mistakes import Mistakes
+from trimtab.configs.rig import Rig
+from trimtab.configs.tables import (
+    GoalTable,
+    JournalTable,
+    KnobTable,
+    RigKeys,
+    SensorTable,
+    SupervisionTable,
+    TrialTable,
+    TuningTable,
+)
+from trimtab.controller import methods
+from trimtab.controller.goal import Goal
+from trimtab.controller.plan import Knob, Plan, Sensor
+from trimtab.controller.spelling import suggest
+from trimtab.errors import BadInput
+
+MAX_BYTES = 2_000_000
+RESERVED_NAMES = ("trial", "time", "cost")  # the first columns of an export
+KindFinders = Mapping[str, Callable[[], LinkKind]]  # a kind is imported only when a file uses it
+
+
+def read(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        raise BadInput(f"{path}: no such file. `trimtab init PRESET` writes a rig file.") from None
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeError:
+        raise BadInput(f"{path} is not UTF-8 text. Save it again with the encoding UTF-8.") from None
+    if len(text) > MAX_BYTES:
+        raise BadInput(f"{path} is larger than {MAX_BYTES // 10**6} MB. Vectors keep a large rig short.")
+    return text
+
+
+def parse(text: str, path: Path, finders: KindFinders) -> Rig:
+    mistakes = Mistakes(path)
+    file = mistakes.unknown_keys("", _toml(text, path), RigKeys.model_fields)
+    top = mistakes.validate("", file, RigKeys)
+    kinds, settings = _read_links(_tables(file, "links"), finders, mistakes)
+    goal_table = _table(file, "goal", GoalTable, mistakes)
+    trial = _table(file, "trial", TrialTable, mistakes)
+    tuning = _table(file, "tuning", TuningTable, mistakes) or TuningTable()
+    journal = _table(file, "journal", JournalTable, mistakes) or JournalTable()
+    supervision = _table(file, "supervision", SupervisionTable, mistakes)
+    has_limits = bool(goal_table and goal_table.limits)
+    knobs = read_knobs(_tables(file, "knobs"), kinds, has_limits, mistakes)
+    sensors = read_sensors(_tables(file, "sensors"), kinds, mistakes)
+    goal = goal_table and read_goal(goal_table, trial.void if trial else (), knobs, sensors, mistakes)
+    hints = tuple(_hints(knobs, sensors, goal, mistakes))
+    agents = read_agents(_tables(file, "agents"), knobs, sensors, "supervision" in file, mistakes)
+    _check_names(knobs, sensors, mistakes)
+    tuning = _with_known_methods(tuning, mistakes)
+
+    links: dict[str, LinkPlan[Any, Any, Any]] = {}
+    for name, (kind_name, link_settings) in settings.items():
+        own_knobs = tuple(c for c in knobs.channels if c.spec.link == name and c.address is not None)
+        own_sensors = tuple(c for c in sensors.channels if c.spec.link == name and c.address is not None)
+        links[name] = LinkPlan(name, kind_name, link_settings, own_knobs, own_sensors, path.parent)
+        for mistake in finders[kind_name]().check(links[name]):
+            mistakes.add(*mistake)
+    if supervision:
+        brokers = [name for name, link in links.items() if link.kind == "mqtt"]
+        if supervision.link not in brokers and (supervision.link in links or supervision.link not in kinds):
+            remedy = f'name a link of kind "mqtt"; {suggest(supervision.link, brokers)}'
+            mistakes.add("supervision.link", supervision.link, remedy)
+    mistakes.raise_any()
+
+    assert top and goal_table and goal and trial
+    plan = Plan(
+        name=top.name,
+        knobs=tuple(channel.spec for channel in knobs.channels),
+        sensors=tuple(channel.spec for channel in sensors.channels),
+        at_end=tuning.at_end or ("safe" if has_limits else "best"),
+        **trial.model_dump(exclude={"void"}),
+        **tuning.model_dump(include={"trials", "hours", "recheck", "think_timeout"}),
+    )
+    return Rig(
+        path, text, plan, goal, goal_table, links, hints, tuning, supervision, journal, agents, top.rehearsal
+    )
+
+
+def _toml(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (RecursionError, ValueError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise BadInput(
+            f"{path} is not valid TOML: {cause}.\n"
+            '  Put text in straight quotes (settle = "20min"), write decimals with a point (21.5), '
+            "and true and false in lower case."
+        ) from None
+
+
+def _tables(file: Mapping[str, Any], key: str) -> dict[str, dict[str, Any]]:
+    """Those that are tables at all; `RigKeys` has reported the rest."""
+    section = file.get(key)
+    entries = section.items() if isinstance(section, dict) else ()
+    return {name: table for name, table in entries if isinstance(table, dict)}
+
+
+def _table(file: Mapping[str, Any], key: str, model: type[Any], mistakes: Mistakes) -> Any:
+    return mistakes.validate(key, file[key], model) if isinstance(file.get(key), dict) else None
+
+
+def _read_links(
+    tables: Mapping[str, dict[str, Any]], finders: KindFinders, mistakes: Mistakes
+) -> tuple[dict[str, LinkKind | None], dict[str, tuple[str, Settings]]]:
+    kinds: dict[str, LinkKind | None] = dict.fromkeys(tables)
+    settings = {}
+    for name, table in tables.items():
+        kind_name = str(table.get("kind", "")).strip().lower()
+        if kind_name not in finders:
+            cause = "no such kind" if "kind" in table else "missing"
+            mistakes.add(f"links.{name}.kind", table.get("kind"), f"{cause}; {suggest(kind_name, finders)}")
+            continue
+        kinds[name] = kind = finders[kind_name]()
+        own = {key: value for key, value in table.items() if key != "kind"}
+        if (valid := mistakes.validate(f"links.{name}", own, kind.settings)) is not None:
+            settings[name] = kind_name, valid
+    return kinds, settings
+
+
+def _check_names(
+    knobs: Section[KnobTable, Knob], sensors: Section[SensorTable, Sensor], mistakes: Mistakes
+) -> None:
+    for name in knobs.places.keys() & sensors.places.keys():
+        mistakes.add(f"sensors.{name}", None, "a knob has the same name; rename one")
+    for section, names in (("knobs", knobs.names), ("sensors", sensors.names)):
+        for name in names:
+            if name in RESERVED_NAMES:
+                mistakes.add(f"{section}.{name}", None, "an export has a column of that name; rename it")
+
+
+def _with_known_methods(tuning: TuningTable, mistakes: Mistakes) -> TuningTable:
+    names = tuple(name.strip().lower() for name in tuning.method)
+    for name in names:
+        if name not in methods.names():
+            mistakes.add("tuning.method", name, f"no such method; {suggest(name, methods.names())}")
+    return tuning.model_copy(update={"method": names})
+
+
+def _hints(
+    knobs: Section[KnobTable, Knob],
+    sensors: Section[SensorTable, Sensor],
+    goal: Goal | None,
+    mistakes: Mistakes,
+) -> Iterator[tuple[int, int, int]]:
+    position = {int(place): index for index, place in enumerate(goal.sensed)} if goal else {}
+    for knob in knobs.channels:
+        (place,) = knobs.places[knob.name][:1]
+        for key, sign in (("raises", 1), ("lowers", -1)):
+            for name in getattr(knobs.tables[place], key):
+                moved = sensors.places.get(name, [])
+                if not moved:
+                    remedy = f"no such sensor; {suggest(name, sensors.places)}"
+                    mistakes.add(f"knobs.{knob.table}.{key}", name, remedy)
+                if knob.index is not None and len(moved) == len(knobs.places[knob.table]):
+                    moved = [moved[knob.index]]  # two vectors of one length pair up member by member
+                yield from ((place, position[sensor], sign) for sensor in moved if sensor in position)

@@ -1,0 +1,46 @@
+"""One table for many alike knobs or sensors."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from trimtab.configs.mistakes import Mistakes
+from trimtab.configs.tables import VectorKeys
+
+# These are lists already, so one value per member is a list of lists.
+LIST_KEYS = ("range", "raises", "lowers", "command")
+
+
+def member_labels(at: str, table: Mapping[str, Any], mistakes: Mistakes) -> list[str] | None:
+    """None for a table that describes a single knob or sensor."""
+    written = {key: table[key] for key in VectorKeys.model_fields if key in table}
+    if not written:
+        return None
+    vector = mistakes.validate(at, written, VectorKeys) or VectorKeys()
+    if vector.names and vector.count not in (None, len(vector.names)):
+        mistakes.add(f"{at}.count", vector.count, f"`names` has {len(vector.names)} members; drop `count`")
+    return vector.names or [str(number + 1) for number in range(vector.count or 1)]
+
+
+def member_tables(
+    at: str, table: Mapping[str, Any], labels: list[str], mistakes: Mistakes
+) -> Iterator[dict[str, Any]]:
+    shared = {key: value for key, value in table.items() if key not in VectorKeys.model_fields}
+    listed = {key: value for key, value in shared.items() if _one_per_member(key, value)}
+    for key, values in listed.items():
+        if len(values) != len(labels):
+            mistakes.add(
+                f"{at}.{key}", values, f"give one value, or one for each of the {len(labels)} members"
+            )
+    for index, label in enumerate(labels):
+        own = shared | {key: values[index % len(values)] for key, values in listed.items()}
+        yield {key: _filled(value, label, index) for key, value in own.items()}
+
+
+def _one_per_member(key: str, value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and (key not in LIST_KEYS or isinstance(value[0], list))
+
+
+def _filled(value: Any, label: str, index: int) -> Any:
+    if isinstance(value, list):
+        return [item if isinstance(item, list) else _filled(item, label, index) for item in value]
+    return value.replace("{index}", str(index)).replace("{name}", label) if isinstance(value, str) else value

@@ -1,0 +1,170 @@
+"""Decides what may be written, and when. Every write passes here, whoever asked for it."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.controller.arrays import Array
+from trimtab.controller.grid import Grid
+from trimtab.controller.plan import Knob
+from trimtab.controller.records import Intent
+
+HOUR = 3600.0
+ROUNDING = 1e-9  # 0.1 + 0.2 does not breach a budget of 0.3
+HALVINGS = 6
+
+
+class Move(NamedTuple):
+    setting: Array
+    knobs: list[int]  # those to write, in this order
+
+
+class Wait(NamedTuple):
+    until: float
+    reason: str
+    for_wear: bool = False
+
+
+class Guard:
+    """Holds each knob to its range, resolution, step, wear limits and the limits on knobs alone."""
+
+    def __init__(
+        self, knobs: Sequence[Knob], step_time: float, knob_excess: Callable[[Array], Array] | None = None
+    ) -> None:
+        def column(name: str) -> Array:
+            return np.array([getattr(knob, name) for knob in knobs], dtype=float)
+
+        self._knobs = knobs
+        self._grid = Grid(column("low"), column("high"), column("max_step"), column("resolution"))
+        self.start, self.safe = column("start"), column("safe")
+        self.step_time = step_time  # a knob covers at most `max_step` in this long
+        self.applied = self.start.copy()
+        self._excess = knob_excess
+        self._unnoticed = ROUNDING * (self._grid.high - self._grid.low)
+        self._dead_band = np.maximum(column("dead_band") - self._unnoticed, self._unnoticed * ROUNDING)
+        self._moved_at = np.full(len(knobs), -math.inf)
+        # The span that each knob has covered since it last stood still for `step_time`.
+        self._lowest, self._highest = self.start.copy(), self.start.copy()
+        self._worn = [i for i, knob in enumerate(knobs) if knob.dwell or knob.writes_per_hour]
+        self._writes = {
+            i: deque[float](maxlen=k.writes_per_hour) for i, k in enumerate(knobs) if k.writes_per_hour
+        }
+
+    def resume(self, intent: Intent) -> None:
+        """Downtime is unknown, so none is assumed: the last run's moves still count."""
+        for knob in np.flatnonzero(~np.isnan(intent.setting)).tolist():
+            self.adopt(knob, intent.setting[knob])
+            self._moved_at[knob] = intent.uptime
+        self._lowest[:], self._highest[:] = -math.inf, math.inf  # how far they had just come is not stored
+        for knob, times in self._writes.items():
+            times.extend(intent.recent_writes.get(self._knobs[knob].name, ()))
+
+    def adopt(self, knob: int, value: float) -> None:
+        """The knob is already there, by other hands."""
+        self.applied = self.applied.copy()
+        self.applied[knob] = min(max(value, self._grid.low[knob]), self._grid.high[knob])
+        self._lowest[knob] = self._highest[knob] = self.applied[knob]
+
+    def steps_to(self, target: Array) -> float:
+        return float((np.abs(target - self.applied) / self._grid.max_step).max())
+
+    def keeps_limits(self, setting: Array) -> bool:
+        return not self._excess or bool((self._excess(self._grid.snap(setting)) <= ROUNDING).all())
+
+    def toward(self, target: Array, now: float) -> Move | Wait | None:
+        """The next step, or None when the knobs are as near to the target as they may come.
+
+        All knobs move together along a straight line, since a detour could break a limit that both ends keep.
+        """
+        if not np.isfinite(target).all():
+            raise ValueError(f"refused to write a setting that is not finite: {target}")
+        goal = self._grid.snap(target)
+        if (steps := self.steps_to(goal)) > 1:
+            goal = self.applied + (goal - self.applied) / steps
+        for _ in range(HALVINGS):
+            setting = self._grid.step(self.applied, goal)
+            knobs = np.flatnonzero(np.abs(setting - self.applied) > self._dead_band).tolist()
+            if not knobs:
+                return None
+            if wait := self._wait(setting, knobs, now):
+                return wait
+            if knobs := self._within_limits(setting, knobs):
+                moved = self.applied.copy()
+                moved[knobs] = setting[knobs]
+                return Move(moved, knobs)
+            goal = (self.applied + goal) / 2
+        return None
+
+    def to_safety(self) -> Move:
+        """Past every ramp and wear limit. The knobs that free some of a budget go first."""
+        knobs = list(range(len(self._knobs)))
+        if self._excess:
+            knobs = np.argsort(self._rises(self.safe, knobs).max(axis=1), kind="stable").tolist()
+        return Move(self.safe.copy(), knobs)
+
+    def next_write(self, knob: int) -> Wait:
+        """When the budget of writes allows another."""
+        times = self._writes.get(knob)
+        until = times[0] + HOUR if times and len(times) == times.maxlen else -math.inf
+        return Wait(until, f"waiting: {self._knobs[knob].name} has used its writes for the hour", True)
+
+    def intent(self, move: Move, now: float) -> Intent:
+        written = set(move.knobs) if self._writes else ()
+        recent = {
+            self._knobs[knob].name: [time for time in times if time > now - HOUR] + [now] * (knob in written)
+            for knob, times in self._writes.items()
+        }
+        return Intent(move.setting, now, recent)
+
+    def wrote(self, move: Move, now: float) -> None:
+        knobs = np.array(move.knobs, dtype=np.intp)
+        before, after = self.applied[knobs], move.setting[knobs]
+        rested = self._moved_at[knobs] + self.step_time <= now
+        self._lowest[knobs] = np.minimum(np.where(rested, before, self._lowest[knobs]), after)
+        self._highest[knobs] = np.maximum(np.where(rested, before, self._highest[knobs]), after)
+        self._moved_at[knobs] = now
+        self.applied = move.setting
+        for knob in self._writes.keys() & move.knobs:
+            self._writes[knob].append(now)
+
+    def _wait(self, setting: Array, knobs: list[int], now: float) -> Wait | None:
+        waits = []
+        if self._moved_at.max() + self.step_time > now:
+            span = np.maximum(self._highest, setting) - np.minimum(self._lowest, setting)
+            too_far = (span > self._grid.max_step + self._unnoticed)[knobs]
+            until = self._moved_at[knobs][too_far].max(initial=-math.inf) + self.step_time
+            waits.append(Wait(float(until), "ramping, one max_step per settle time"))
+        for index in set(self._worn).intersection(knobs):
+            knob = self._knobs[index]
+            rested_at = float(self._moved_at[index]) + knob.dwell
+            waits += [Wait(rested_at, f"waiting for the dwell of {knob.name}", True), self.next_write(index)]
+        longest = max(waits, default=None)
+        return longest if longest and longest.until > now else None
+
+    def _rises(self, setting: Array, knobs: list[int]) -> Array:
+        """What each of these knobs alone would add to each limit."""
+        assert self._excess
+        alone = np.tile(self.applied, (len(knobs), 1))
+        alone[range(len(knobs)), knobs] = setting[knobs]
+        return self._excess(alone) - self._excess(self.applied)
+
+    def _within_limits(self, setting: Array, knobs: list[int]) -> list[int]:
+        """The knobs that can be written now, whatever order their devices act in. The rest follow later."""
+        if not self._excess:
+            return knobs
+        worst = self._excess(self.applied)
+        ceiling = np.maximum(worst, ROUNDING)  # a hand on a valve may have breached it: never add to that
+        rises = np.maximum(self._rises(setting, knobs), 0)
+        chosen, moved = [], self.applied.copy()
+        for row in np.argsort(rises.max(axis=1), kind="stable"):
+            knob = knobs[row]
+            moved[knob] = setting[knob]
+            if (worst + rises[row] <= ceiling).all() and (self._excess(moved) <= ceiling).all():
+                worst = worst + rises[row]
+                chosen.append(knob)
+            else:
+                moved[knob] = self.applied[knob]
+        return chosen

@@ -1,0 +1,111 @@
+"""Judges readings, keeps track of their age, and averages them over a trial."""
+
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from trimtab.controller.plan import Plan, Sensor
+from trimtab.controller.ports import Link
+
+SHORTEST_DEFAULT_AGE = 10.0
+LONGEST_DEFAULT_AGE = 900.0
+MISSED_POLLS = 5
+
+
+@dataclass(slots=True)
+class Gauge:
+    """One sensor."""
+
+    sensor: Sensor
+    max_age: float
+    unhurried: bool
+    fresh_until: float
+    raw: float = math.nan  # what limits see: plausible or not
+    value: float = math.nan  # the last valid reading
+    at: float = -math.inf
+    problem: str | None = None  # with the last reading
+    # The window of the trial under way.
+    counted_from: float | None = None
+    area: float = 0.0
+    area_until: float = 0.0
+
+    def take(self, reading: float, at: float, window: float) -> None:
+        if math.isnan(reading):
+            self.problem = "it sent NaN"
+            return
+        self.raw = reading
+        low, high = self.sensor.plausible or (-math.inf, math.inf)
+        if not (low <= reading <= high and math.isfinite(reading)):
+            span = f", outside its range of {low:g} to {high:g}" if self.sensor.plausible else ""
+            self.problem = f"it sent {reading:g}, which is implausible{span}"
+            return
+        if self.counted_from is not None:
+            if at < self.counted_from:  # the late answer to a query from before the plant had settled
+                return
+            level = self.value if self.sensor.on_change else (self.value + reading) / 2
+            self.area += level * max(at - self.area_until, 0)
+            self.area_until = max(at, self.area_until)
+        elif at >= window:
+            self.count_from(at)
+        self.value, self.at, self.problem, self.fresh_until = reading, at, None, at + self.max_age
+
+    def count_from(self, time: float) -> None:
+        self.counted_from, self.area, self.area_until = time, 0.0, time
+
+    def holds(self) -> bool:
+        """Whether silence means that the value has not changed."""
+        return self.sensor.on_change and not math.isnan(self.value) and not self.problem
+
+    def stale(self, now: float) -> bool:
+        return now >= self.fresh_until and not self.unhurried
+
+    def mean(self, now: float) -> float:
+        """Over time, not over messages, since many devices report more often while a value moves."""
+        if self.counted_from is None:
+            return math.nan
+        if self.area_until <= self.counted_from:
+            return self.value
+        return (self.area + self.value * (now - self.area_until)) / (now - self.counted_from)
+
+
+def default_max_age(sensor: Sensor, link: Link, plan: Plan) -> float:
+    if sensor.name in link.unhurried:
+        return LONGEST_DEFAULT_AGE
+    if sensor.name in link.polled and link.interval:
+        return max(SHORTEST_DEFAULT_AGE, MISSED_POLLS * link.interval)
+    trial = (plan.max_settle if plan.settle is None else plan.settle) + plan.measure
+    return min(max(SHORTEST_DEFAULT_AGE, 2 * trial), LONGEST_DEFAULT_AGE)
+
+
+class Sensors:
+    def __init__(self, plan: Plan, links: dict[str, Link], now: float) -> None:
+        self.gauges = []
+        for sensor in plan.sensors:
+            link = links[sensor.link]
+            max_age = sensor.max_age or default_max_age(sensor, link, plan)
+            self.gauges.append(Gauge(sensor, max_age, sensor.name in link.unhurried, now + max_age))
+        self.by_name = {gauge.sensor.name: gauge for gauge in self.gauges}
+        self.window = math.inf  # readings from this time on count toward the trial
+
+    def pick(self, places: Iterable[int]) -> list[Gauge]:
+        return [self.gauges[place] for place in places]
+
+    def presence(self, names: Collection[str], absence: str | None, at: float) -> None:
+        for gauge in filter(None, map(self.by_name.get, names)):
+            if absence:
+                gauge.fresh_until = min(gauge.fresh_until, at)
+                gauge.problem = gauge.problem if gauge.sensor.on_change else absence
+            elif gauge.holds():
+                gauge.fresh_until = at + gauge.max_age
+
+    def open_window(self, now: float) -> None:
+        self.window = now
+        for gauge in self.gauges:
+            if gauge.holds() and not gauge.stale(now):
+                gauge.count_from(now)
+
+    def close_window(self) -> None:
+        if self.window < math.inf:
+            self.window = math.inf
+            for gauge in self.gauges:
+                gauge.counted_from = None

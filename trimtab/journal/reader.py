@@ -1,0 +1,143 @@
+"""Reads a journal, also while a run writes it. Imports numpy only once trials are asked for."""
+
+import json
+import math
+import os
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from trimtab.controller.events import Notice, Status, Trial
+from trimtab.errors import TrimtabError
+from trimtab.journal.schema import APPLICATION_ID, FILE_NAME, TRIAL_COLUMNS, VERSION, Layout
+
+CHUNK = 2000  # rows a query; a reader that kept one open for long would make the write-ahead log grow
+
+
+class Reader:
+    """A folder without a journal reads as an empty one."""
+
+    def __init__(self, folder: Path, database: sqlite3.Connection | None = None) -> None:
+        self.path = folder / FILE_NAME
+        self._database = database
+        if not database and self.path.is_file() and self.path.stat().st_size:
+            try:
+                self._database = _open_read_only(self.path)
+                if not check_version(self._database, self.path):
+                    self.close()
+            except sqlite3.Error as error:
+                raise self._damaged(error) from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+            self._database = None
+
+    def query(self, sql: str, *parameters: object) -> list[Any]:
+        try:
+            return self._database.execute(sql, parameters).fetchall() if self._database else []
+        except sqlite3.Error as error:
+            raise self._damaged(error) from error
+
+    def value(self, table: str, key: str) -> Any:
+        rows = self.query(f"SELECT value FROM {table} WHERE key = ?", key)
+        return rows[0][0] if rows else None
+
+    def document(self, key: str) -> Any:
+        packed = self.value("documents", key)
+        return packed and json.loads(zlib.decompress(packed))
+
+    def progress(self) -> dict[str, int]:
+        """How many trials have been run under each layout, by its id."""
+        return json.loads(self.value("cursors", "progress") or "{}")
+
+    def status(self) -> Status | None:
+        """As of the last change of state, with the trials counted up to now."""
+        saved = self.document("status")
+        if not saved:
+            return None
+        status: Status = saved["status"]
+        status["trials"] += sum(self.progress().values()) - saved["run"]
+        status["latched"] = bool((self.document("memo") or {}).get("latch"))
+        return status
+
+    def layouts(self) -> dict[int, Layout]:
+        return {key: Layout.from_json(text) for key, text in self.query("SELECT id, layout FROM layouts")}
+
+    def span(self) -> tuple[int, int]:
+        """The first and the last row id; (1, 0) without rows. Ids have no gaps."""
+        rows = self.query("SELECT (SELECT min(id) FROM trials), (SELECT max(id) FROM trials)")
+        return rows[0] if rows and rows[0][0] else (1, 0)
+
+    def count(self) -> int:
+        """Rows, the imported ones included."""
+        first, last = self.span()
+        return last - first + 1
+
+    def rows(self, after: int = 0, columns: str = TRIAL_COLUMNS) -> Iterator[list[Any]]:
+        """Chunks of (id, layout id, *columns), oldest first, up to the row that is last now."""
+        last = self.span()[1]
+        sql = f"SELECT id, layout, {columns} FROM trials WHERE id > ? AND id <= ? ORDER BY id LIMIT {CHUNK}"
+        while chunk := self.query(sql, after, last):
+            yield chunk
+            after = chunk[-1][0]
+
+    def trials(self, after: int = 0) -> Iterator[tuple[Layout, Trial]]:
+        """Oldest first, after this row id. The layout names what the trial's arrays hold."""
+        from numpy import frombuffer
+
+        layouts = self.layouts()
+        for chunk in self.rows(after):
+            for _, layout, number, kind, time, uptime, cost, failure, *blobs in chunk:
+                setting, readings = frombuffer(blobs[0], "<f8"), frombuffer(blobs[1], "<f8")
+                goals, context, peak = (
+                    None if blob is None else frombuffer(blob, "<f8") for blob in blobs[2:]
+                )
+                time, uptime, cost = (math.nan if value is None else value for value in (time, uptime, cost))
+                trial = Trial(
+                    number, kind, time, uptime, setting, readings, cost, goals, context, peak, failure
+                )
+                yield layouts[layout], trial
+
+    def notices(self, last: int = -1) -> list[Notice]:
+        """Oldest first; only the `last` few if that is given."""
+        rows = self.query("SELECT time, kind, text FROM notices ORDER BY id DESC LIMIT ?", last)
+        return [Notice(*row) for row in reversed(rows)]
+
+    def _damaged(self, error: Exception) -> "Damaged":
+        return Damaged(f"{self.path} cannot be read ({error}). `trimtab run` recovers what is left of it.")
+
+
+class Damaged(TrimtabError):
+    pass
+
+
+def _open_read_only(path: Path) -> sqlite3.Connection:
+    # Without a log there is no writer, and `immutable` then also opens a journal on a read-only disk.
+    at_rest = not path.with_name(f"{path.name}-wal").exists() and not os.access(path.parent, os.W_OK)
+    return sqlite3.connect(
+        f"{path.resolve().as_uri()}?{'immutable=1' if at_rest else 'mode=ro'}",
+        uri=True,
+        check_same_thread=False,
+    )
+
+
+def check_version(database: sqlite3.Connection, path: Path) -> bool:
+    """Whether the journal has its tables yet."""
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    (owner,) = database.execute("PRAGMA application_id").fetchone()
+    if owner != APPLICATION_ID and database.execute("SELECT 1 FROM sqlite_master").fetchone():
+        raise TrimtabError(f"{path} is not a trimtab journal. Choose another folder with --state.")
+    if version > VERSION:
+        raise TrimtabError(
+            f"{path} has format {version}, and this trimtab reads up to {VERSION}. Upgrade it."
+        )
+    return bool(version)

@@ -1,0 +1,167 @@
+"""Finds where the last run ended, and how much of its history still applies to the rig as it is now."""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from trimtab.controller.adviser import Adviser
+from trimtab.controller.events import Trial
+from trimtab.controller.goal import Goal, column_labels
+from trimtab.controller.plan import Plan
+from trimtab.controller.records import Intent, Memo, Past
+from trimtab.journal.reader import Reader
+from trimtab.journal.schema import Layout
+
+RECALLED = 2000  # trials; no method makes use of more, and start-up must not grow with the journal
+
+
+def layout_of(plan: Plan, goal: Goal) -> Layout:
+    return Layout(
+        knobs=[knob.name for knob in plan.knobs],
+        sensors=[sensor.name for sensor in plan.sensors],
+        contexts=[sensor.name for sensor in plan.sensors if sensor.context],
+        units={k.name: k.unit for k in plan.knobs if k.unit}
+        | {s.name: s.unit for s in plan.sensors if s.unit},
+        goals=[text if goal.sign > 0 else f"-({text})" for text, _ in goal.objectives],
+        limits=column_labels(goal.sensor_limits),
+        targets=goal.named_targets(),
+    )
+
+
+class History:
+    def __init__(self, reader: Reader, plan: Plan, goal: Goal) -> None:
+        self._reader, self._plan = reader, plan
+        self.layout = layout_of(plan, goal)
+        self._layouts = reader.layouts()
+        required = (plan.sensors[place] for place in goal.sensed)
+        self._required = [sensor.name for sensor in required if not sensor.optional] + self.layout.contexts
+        self.remarks: list[str] = []  # what was set aside, and why
+
+    def past(self, latched: bool) -> Past:
+        counted = 0
+        progress = self._reader.progress()
+        for key, count in progress.items():
+            if not count:
+                continue
+            if obstacle := self._obstacle(self._layouts[int(key)]):
+                self.remarks.append(
+                    f"{count} earlier trials are set aside, since {obstacle}; they stay in the journal"
+                )
+            else:
+                counted += count
+        intent = self._intent()
+        last = self._reader.query("SELECT uptime, cost FROM trials ORDER BY id DESC LIMIT 1")
+        uptime, cost = last[0] if last else (None, None)
+        uptime = max(uptime or 0.0, intent.uptime if intent else 0.0)
+        return Past(self._memo(latched), intent, counted, sum(progress.values()), cost, uptime)
+
+    def adviser(self, build: Callable[[], Adviser]) -> Adviser:
+        """From the snapshot and the trials after it, or else from the trials that still apply."""
+        adviser = self._restored(build)
+        if not adviser:
+            adviser = build()
+            trials = list(self._applicable(self._reader.span()[1] - RECALLED))
+            if trials:
+                adviser.recall(trials)
+        return adviser
+
+    def _restored(self, build: Callable[[], Adviser]) -> Adviser | None:
+        snapshot = self._reader.document("snapshot")
+        if not snapshot or self._layouts.get(snapshot["layout"]) != self.layout:
+            return None
+        adviser = build()
+        try:
+            adviser.restore(snapshot["state"])
+        except ValueError as difference:
+            self.remarks.append(f"the tuner learns again from the journal's trials: its {difference}")
+            return None
+        adviser.replay(self._applicable(max(snapshot["after"], self._reader.span()[1] - RECALLED)))
+        return adviser
+
+    def _obstacle(self, old: Layout) -> str | None:
+        if changed := sorted(set(old.knobs) ^ set(self.layout.knobs)):
+            return f"the knobs have changed ({', '.join(changed[:5])})"
+        if missing := sorted(set(self._required) - set(old.sensors)):
+            return f"they have no readings of {', '.join(missing[:5])}"
+        for name in (*old.knobs, *self._required):
+            if self._unit_changed(old, name):
+                return f"the unit of {name} has changed"
+        return None
+
+    def _unit_changed(self, old: Layout, name: str) -> bool:
+        return len({old.units.get(name), self.layout.units.get(name)} - {None}) > 1
+
+    def _applicable(self, after: int) -> Iterator[Trial]:
+        """In today's layout."""
+        low, high = np.array([(k.low - k.tolerance, k.high + k.tolerance) for k in self._plan.knobs]).T
+        translators: dict[int, Callable[[Trial], Trial] | None] = {}
+        outside = 0
+        for old, stored in self._reader.trials(after):
+            if id(old) not in translators:
+                translators[id(old)] = None if self._obstacle(old) else self._translator(old)
+            if translate := translators[id(old)]:
+                trial = translate(stored)
+                if ((low <= trial.setting) & (trial.setting <= high)).all():
+                    yield trial
+                else:
+                    outside += 1
+        if outside:
+            self.remarks.append(
+                f"{outside} earlier trials are set aside, since they lie outside the knobs' ranges"
+            )
+
+    def _translator(self, old: Layout) -> Callable[[Trial], Trial]:
+        new = self.layout
+        knobs, sensors = _places(new.knobs, old.knobs), _places(new.sensors, old.sensors)
+        contexts = _places(new.contexts, new.sensors)
+
+        def translate(trial: Trial) -> Trial:
+            readings = np.append(trial.readings, math.nan)[sensors]
+            context = trial.context if old.contexts == new.contexts else None
+            if context is None and contexts and np.isfinite(readings[contexts]).all():
+                context = readings[contexts]
+            peak = trial.peak if (old.limits, old.targets) == (new.limits, new.targets) else None
+            return replace(trial, setting=trial.setting[knobs], readings=readings, context=context, peak=peak)
+
+        return translate
+
+    def _intent(self) -> Intent | None:
+        saved = self._reader.value("cursors", "intent")
+        if not saved:
+            return None
+        head, _, values = saved.partition(b"\n")
+        key, uptime, recent_writes = json.loads(head)
+        old = self._layouts[key]
+        setting = np.append(np.frombuffer(values, "<f8"), math.nan)[_places(self.layout.knobs, old.knobs)]
+        for index, name in enumerate(self.layout.knobs):
+            if self._unit_changed(old, name):
+                setting[index] = math.nan
+        return Intent(setting, uptime, recent_writes)
+
+    def _memo(self, latched: bool) -> Memo:
+        saved = self._reader.document("memo") or {}
+        old = self._layouts.get(saved.pop("layout", None), self.layout)
+        memo = Memo(**saved)
+        if latched and not memo.latch:
+            memo.latch = "a limit was breached while the journal could not record it"
+        ranges = {knob.name: (knob.low, knob.high) for knob in self._plan.knobs}
+        for values in (memo.chosen, memo.frozen):
+            for name, value in list(values.items()):
+                if name not in ranges or not ranges[name][0] <= value <= ranges[name][1]:
+                    self.remarks.append(f"the operator's value for {name} no longer applies")
+                    del values[name]
+        # An operator's target stands until the rig file gives that target another value.
+        memo.targets = {n: v for n, v in memo.targets.items() if old.targets[n] == self.layout.targets.get(n)}
+        if not old.same_goal(self.layout) or self._obstacle(old):
+            memo.forget_comparisons()
+        memo.half_pair = None  # nobody knows how long ago its first half was
+        return memo
+
+
+def _places(names: list[str], among: list[str]) -> list[int]:
+    """-1 for a name that is not among them."""
+    index = {name: place for place, name in enumerate(among)}
+    return [index.get(name, -1) for name in names]

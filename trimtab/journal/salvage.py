@@ -1,0 +1,74 @@
+"""Starts a new journal from whatever a damaged one still yields. The damaged one is kept."""
+
+import sqlite3
+import zlib
+from contextlib import closing, suppress
+from itertools import count
+from pathlib import Path
+
+from trimtab.journal.lock import exclusive
+from trimtab.journal.schema import FILE_NAME
+from trimtab.journal.store import connect
+
+TABLES = ("layouts", "trials", "notices", "cursors", "documents")
+HOPELESS_AFTER = 200  # failed reads in a row, each skipping further ahead
+
+
+def salvage(folder: Path) -> str:
+    """Returns what happened, for the user."""
+    with exclusive(folder):
+        kept = next(path for n in count(1) if not (path := folder / f"damaged-{n}.sqlite").exists())
+        for suffix in ("-wal", "-shm", ""):
+            with suppress(FileNotFoundError):
+                (folder / f"{FILE_NAME}{suffix}").rename(f"{kept}{suffix}")
+        damaged = sqlite3.connect(f"{kept.resolve().as_uri()}?mode=ro", uri=True)
+        with closing(damaged), closing(connect(folder / FILE_NAME)) as fresh, fresh:
+            with suppress(sqlite3.DatabaseError):
+                damaged.execute("PRAGMA writable_schema = ON")  # reads on where the file has been cut short
+            fresh.execute("BEGIN")
+            for table in TABLES:
+                _copy(damaged, fresh, table)
+            trials = _reconcile(fresh)
+    return f"the journal was damaged: {trials} trials were recovered, and the old file is kept as {kept}"
+
+
+def _copy(damaged: sqlite3.Connection, fresh: sqlite3.Connection, table: str) -> None:
+    after = failures = 0
+    while failures < HOPELESS_AFTER:
+        try:
+            # One row at a time, since a cursor reads ahead and would lose the row before a bad page.
+            row = damaged.execute(
+                f"SELECT rowid, * FROM {table} WHERE rowid > ? LIMIT 1", (after,)
+            ).fetchone()
+            if not row:
+                return
+            fresh.execute(
+                f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * (len(row) - 1))})", row[1:]
+            )
+            after, failures = max(row[0], after + 1), 0
+        except (sqlite3.DatabaseError, UnicodeError):
+            failures += 1
+            after += int(1.07**failures)
+
+
+def _reconcile(fresh: sqlite3.Connection) -> int:
+    """Drops what no longer fits the rest, and returns how many trials are left."""
+    fresh.execute("DELETE FROM layouts WHERE NOT json_valid(layout)")
+    fresh.execute(
+        """DELETE FROM trials WHERE NOT EXISTS (SELECT 1 FROM layouts WHERE layouts.id = trials.layout
+        AND length(setting) = 8 * json_array_length(layouts.layout, '$.knobs')
+        AND length(readings) = 8 * json_array_length(layouts.layout, '$.sensors'))"""
+    )
+    fresh.execute(
+        """REPLACE INTO cursors SELECT 'progress', json_group_object(layout, run) FROM
+        (SELECT CAST(layout AS TEXT) AS layout, count(*) AS run FROM trials WHERE number > 0 GROUP BY 1)"""
+    )
+    fresh.execute("DELETE FROM documents WHERE key != 'memo'")
+    for key, value in fresh.execute("SELECT key, value FROM documents").fetchall():
+        try:
+            zlib.decompress(value)
+        except (zlib.error, TypeError):
+            fresh.execute("DELETE FROM documents WHERE key = ?", (key,))
+    if not fresh.execute("SELECT 1 FROM layouts").fetchone():
+        fresh.execute("DELETE FROM cursors")
+    return int(fresh.execute("SELECT count(*) FROM trials").fetchone()[0])

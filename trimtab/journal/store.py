@@ -1,0 +1,255 @@
+"""The journal's one writer."""
+
+import json
+import os
+import sqlite3
+import threading
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+from trimtab.controller.events import Notice, Trial
+from trimtab.controller.records import Batch, Memo
+from trimtab.errors import TrimtabError
+from trimtab.journal.lock import exclusive
+from trimtab.journal.reader import Reader, check_version
+from trimtab.journal.schema import (
+    APPLICATION_ID,
+    FILE_NAME,
+    LATCH_NAME,
+    PAGE_SIZE,
+    TABLES,
+    TRIAL_COLUMNS,
+    VERSION,
+    Layout,
+)
+
+SYNC_DELAY = 0.5  # a power cut loses at most this, plus the time that the disk takes
+KEPT_NOTICES = 100_000
+PRUNE_EVERY = 0.01  # of the size limit, in bytes saved
+INSERT_TRIAL = (
+    f"INSERT OR IGNORE INTO trials (layout, {TRIAL_COLUMNS}, origin) VALUES ({', '.join('?' * 13)})"
+)
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    try:
+        if not check_version(database, path):
+            database.executescript(
+                f"PRAGMA page_size = {PAGE_SIZE}; PRAGMA journal_mode = WAL; BEGIN; {TABLES}"
+                f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; COMMIT"
+            )
+        # NORMAL survives a kill. What a power cut needs is synced by `Journal`, once for many commits.
+        for pragma in ("synchronous = NORMAL", "wal_autocheckpoint = 8000", "journal_size_limit = 16000000"):
+            database.execute(f"PRAGMA {pragma}")
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+class Journal:
+    """Holds the folder's lock until closed. `use` must name the layout before anything is saved."""
+
+    def __init__(self, folder: Path, max_size: float = float("inf")) -> None:
+        self.folder, self._max_size = folder, max_size
+        self.path = folder / FILE_NAME
+        with ExitStack() as stack, self._explained():
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(exclusive(folder))
+            self._database = connect(self.path)
+            stack.callback(self._database.close)
+            self.reader = Reader(folder, self._database)
+            self._progress = self.reader.progress()
+            self._cleanup = stack.pop_all()
+        self._layout = 0
+        self._sync_timer: threading.Timer | None = None
+        self._unpruned = 0.0
+        self._writing = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._sync_timer:
+            self._sync_timer.cancel()
+        # A commit that hangs keeps its connection; the kernel cleans up after the process.
+        if self._writing.acquire(timeout=1):
+            self._sync()
+            self._cleanup.close()
+
+    @property
+    def latched(self) -> bool:
+        return (self.folder / LATCH_NAME).exists()
+
+    def use(self, layout: Layout) -> None:
+        known = {other.to_json(): key for key, other in self.reader.layouts().items()}
+        text = layout.to_json()
+        with self._explained():
+            self._layout = (
+                known.get(text) or self._run("INSERT INTO layouts (layout) VALUES (?)", text).lastrowid or 0
+            )
+
+    def save(self, batch: Batch) -> int:
+        latched = bool(batch.memo and batch.memo["latch"])
+        with self._writing:
+            if latched and not self.latched:
+                self._mark_latch()
+            progress = self._progress | {
+                str(self._layout): self._progress.get(str(self._layout), 0) + len(batch.trials)
+            }
+            with self._transaction():
+                written = self._write(batch, progress)
+            self._progress = progress
+            if batch.memo and not latched:
+                (self.folder / LATCH_NAME).unlink(missing_ok=True)
+            self._sync_soon()
+        return written
+
+    def add_imported(self, rows: Iterable[tuple[bytes, Trial]]) -> int:
+        """All of these (digest, trial) pairs, or none if `rows` raises. Returns how many were new."""
+        with self._explained(), self._transaction():
+            added = self._database.executemany(
+                INSERT_TRIAL, (self._row(trial, key) for key, trial in rows)
+            ).rowcount
+            if self._size() > self._max_size:
+                raise TrimtabError(
+                    "that would take the journal past journal.max_size, so nothing was imported"
+                )
+        return added
+
+    def _write(self, batch: Batch, progress: dict[str, int]) -> int:
+        """Returns the bytes for the disk: each table touched costs a page or two besides its data."""
+        sizes = []
+        if batch.trials:
+            rows = [self._row(trial) for trial in batch.trials]
+            self._database.executemany(INSERT_TRIAL, rows)
+            sizes += [
+                sum(len(part) for row in rows for part in row if isinstance(part, bytes | str)) + PAGE_SIZE
+            ]
+            sizes += [self._put("cursors", "progress", json.dumps(progress))]
+        if batch.notices:
+            sizes += [self._add_notices(batch.notices)]
+        if intent := batch.intent:
+            head = json.dumps([self._layout, intent.uptime, intent.recent_writes]).encode()
+            sizes += [self._put("cursors", "intent", head + b"\n" + _packed(intent.setting))]
+        if batch.memo:
+            sizes += [self._put_document("memo", batch.memo | {"layout": self._layout})]
+        if batch.status:
+            sizes += [self._put_document("status", {"status": batch.status, "run": sum(progress.values())})]
+        if batch.snapshot:
+            place = {"layout": self._layout, "after": self.reader.span()[1]}
+            sizes += [self._put_document("snapshot", place | {"state": batch.snapshot})]
+        self._unpruned += sum(sizes)
+        if self._unpruned > PRUNE_EVERY * self._max_size:
+            self._prune()
+        # Data is written twice: to the log, and from there to the file.
+        return 2 * sum(sizes) + PAGE_SIZE * len(sizes)
+
+    def _row(self, trial: Trial, origin: bytes | None = None) -> tuple[Any, ...]:
+        arrays = (trial.setting, trial.readings, trial.goals, trial.context, trial.peak)
+        head = (self._layout, trial.number, trial.kind, trial.time, trial.uptime, trial.cost, trial.failure)
+        return (*head, *(None if array is None else _packed(array) for array in arrays), origin)
+
+    def _add_notices(self, notices: list[Notice]) -> int:
+        rows = [(notice.time, notice.kind, notice.text[:1000]) for notice in notices]
+        self._database.executemany("INSERT INTO notices (time, kind, text) VALUES (?, ?, ?)", rows)
+        kept = int(min(KEPT_NOTICES, self._max_size / 5000))
+        self._run("DELETE FROM notices WHERE id <= (SELECT max(id) FROM notices) - ?", kept)
+        return sum(len(text) for *_, text in rows)
+
+    def _put(self, table: str, key: str, value: str | bytes) -> int:
+        self._run(
+            f"INSERT INTO {table} VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value",
+            key,
+            value,
+        )
+        return len(value)
+
+    def _put_document(self, key: str, document: dict[str, Any]) -> int:
+        return self._put("documents", key, zlib.compress(json.dumps(document).encode(), 1))
+
+    def _size(self) -> int:
+        pages, free = (self._run(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count"))
+        return (pages - free) * PAGE_SIZE
+
+    def _prune(self) -> None:
+        """The oldest trials give way. Their pages are used again, so the file stops growing."""
+        self._unpruned = 0
+        over = self._size() / self._max_size - (1 - 3 * PRUNE_EVERY)
+        first, last = self.reader.span()
+        if over > 0 and last > first:
+            self._run("DELETE FROM trials WHERE id <= ?", min(first + int((last - first) * over), last - 1))
+
+    def _run(self, sql: str, *parameters: object) -> sqlite3.Cursor:
+        return self._database.execute(sql, parameters)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._database:
+            self._run("BEGIN IMMEDIATE")
+            yield
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.OperationalError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise TrimtabError(
+                f"the journal in {self.folder} cannot be written: {cause}. "
+                "Make room, or choose another folder with --state."
+            ) from None
+
+    def _mark_latch(self) -> None:
+        with suppress(OSError):  # the memo may yet be saved
+            (self.folder / LATCH_NAME).touch()
+            _fsync(self.folder)
+
+    def _sync_soon(self) -> None:
+        if not self._sync_timer:
+            self._sync_timer = threading.Timer(SYNC_DELAY, self._sync)
+            self._sync_timer.daemon = True
+            self._sync_timer.start()
+
+    def _sync(self) -> None:
+        self._sync_timer = None
+        with suppress(OSError):  # a failing disk also fails the next commit, which is reported
+            _fsync(self.path.with_name(f"{FILE_NAME}-wal"))
+
+
+def _packed(array: Any) -> bytes:
+    return array.astype("<f8", copy=False).tobytes()
+
+
+def _fsync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def clear_latch(folder: Path, now: float) -> bool:
+    """`reset` while no run is up. Returns whether there was a latch."""
+    if not (folder / FILE_NAME).exists():
+        return False
+    with Journal(folder) as journal:
+        saved = journal.reader.document("memo") or {}
+        journal._layout = saved.pop("layout", 0)
+        memo = Memo(**saved)
+        if not (memo.latch or journal.latched):
+            return False
+        memo.unlatch()
+        status = journal.reader.status()
+        if status:
+            status["state"], status["reason"] = "stopped", "reset; no run is up"
+        with journal._explained():
+            journal.save(
+                Batch([], [Notice(now, "command", "reset, with no run up")], memo=asdict(memo), status=status)
+            )
+        return True
