@@ -16,6 +16,8 @@ from serial.tools.list_ports import comports
 from trimtab.configs.fields import AnyCase, Settings
 from trimtab.drivers.threaded import Doorbell, LinkError
 
+BOOT_TIME = 2.0  # an Arduino is deaf for about this long after its port is opened
+PATIENCE = 3.5  # until a device that has not proved to be the right one is reported
 CHUNK = 4096
 WRITE_TIMEOUT = 2.0
 BLIND_WAIT = 0.005  # between looks at a port that cannot be waited on, such as rfc2217://

@@ -7,11 +7,10 @@ import socket
 import threading
 import time
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
-from trimtab.configs.links import LinkPlan
 from trimtab.controller.inbox import Inbox
 from trimtab.controller.ports import Link
 from trimtab.drivers.setpoints import finite
@@ -22,6 +21,8 @@ FIRST_RETRY, LAST_RETRY = 0.1, 2.0
 STEADY = 10.0  # a connection that has lasted this long was no false start
 IDLE = 0.25  # the longest that `idle` should wait
 CLOSE_TIMEOUT = 5.0
+RESEND_AFTER = 1.0
+MOST_REFUSALS = 3  # in a row, until a knob counts as unreachable
 
 
 class LinkError(Exception):
@@ -57,23 +58,26 @@ class ThreadedLink(Link):
     Subclasses fill in the steps, which all run on the link's own thread.
     """
 
-    def __init__(self, plan: LinkPlan[Any, Any, Any], inbox: Inbox) -> None:
-        self.name, self.inbox = plan.name, inbox
+    def __init__(self, name: str, inbox: Inbox) -> None:
+        self.name, self.inbox = name, inbox
         self.closing = False
-        self._safe = {knob.name: knob.spec.safe for knob in plan.knobs}
         self._lock = threading.Lock()
         self._waiting: dict[str, float] = {}
-        self._urgent_since = math.inf
+        self._safe_since = self._closing_since = math.inf
+        self._owed: dict[str, float] = {}  # sent, but not taken
+        self._refusals: Counter[str] = Counter()
+        self._resend_at = 0.0
         self._up = self._sending = self._poll_wanted = False
         self._problem: str | None = None
-        self._thread = threading.Thread(target=self._run, name=f"link {plan.name}", daemon=True)
+        self._thread = threading.Thread(target=self._run, name=f"link {name}", daemon=True)
 
     @abstractmethod
     def connect(self) -> None:
         """Returns once the right device is ready. Moves no knob."""
 
     @abstractmethod
-    def send(self, values: dict[str, float]) -> None: ...
+    def send(self, values: dict[str, float], urgent: bool) -> Mapping[str, str]:
+        """Returns the knobs that were not taken, each with the reason. Those are sent again later."""
 
     @abstractmethod
     def read(self) -> None:
@@ -94,21 +98,15 @@ class ThreadedLink(Link):
         self._thread.start()
 
     def write(self, values: Mapping[str, float]) -> None:
-        values = finite(values)
-        with self._lock:
-            if not self._up:
-                return
-            for name in values:
-                self._waiting.pop(name, None)
-            self._waiting.update(values)
-            if any(value == self._safe[name] for name, value in values.items()):
-                self._urgent_since = min(self._urgent_since, time.monotonic())
-        self.doorbell.ring()
+        self._enqueue(finite(values), math.inf)
+
+    def write_safe(self, values: Mapping[str, float]) -> None:
+        self._enqueue(finite(values), time.monotonic())
 
     @property
     def busy(self) -> bool:
         with self._lock:
-            return bool(self._waiting) or self._sending
+            return bool(self._waiting or self._sending or self._owed)
 
     def poll(self) -> None:
         if self._up and not self._poll_wanted:
@@ -117,27 +115,25 @@ class ThreadedLink(Link):
 
     def close(self) -> None:
         if self._thread.is_alive():
-            self.closing = True
-            self._urgent_since = min(self._urgent_since, time.monotonic())
+            self.closing, self._closing_since = True, time.monotonic()
             self.doorbell.ring()
             self._thread.join(CLOSE_TIMEOUT)
 
     def held_up(self, grace: float) -> bool:
         """Whether a safe value, or the end of the run, has waited this long for the step under way."""
-        return time.monotonic() - self._urgent_since > grace
+        since = self._safe_since if self._sending else min(self._safe_since, self._closing_since)
+        return time.monotonic() - since > grace
 
     def flush(self) -> None:
-        while self._waiting:
+        while self._waiting or (self._owed and time.monotonic() >= self._resend_at and not self.closing):
             with self._lock:
-                values, self._waiting, self._sending = self._waiting, {}, True
-                self._urgent_since = math.inf
+                values, self._waiting, self._sending = self._waiting or dict(self._owed), {}, True
+                urgent, self._safe_since = self._safe_since < math.inf, math.inf
             try:
-                self.send(values)
+                self._settle_up(values, self.send(values, urgent))
             finally:
                 self._sending = False
                 self.inbox.wake()
-        if self.closing:
-            self._urgent_since = min(self._urgent_since, time.monotonic())
 
     def announce_up(self) -> None:
         """Also for a device that has rebooted: the loop then sends every knob again."""
@@ -146,12 +142,34 @@ class ThreadedLink(Link):
 
     def announce_down(self, problem: str) -> None:
         with self._lock:
-            self._up = False
-            self._waiting.clear()
-            self._urgent_since = -math.inf if self.closing else math.inf
+            self._up, self._waiting, self._owed, self._safe_since = False, {}, {}, math.inf
+        self._refusals.clear()
         if problem != self._problem and not self.closing:
             self._problem = problem
             self.inbox.link_down(self.name, problem)
+
+    def _enqueue(self, values: dict[str, float], safe_since: float) -> None:
+        with self._lock:
+            if not (self._up and values):
+                return
+            for name in values:
+                self._waiting.pop(name, None)
+            self._waiting.update(values)
+            self._safe_since = min(self._safe_since, safe_since)
+        self.doorbell.ring()
+
+    def _settle_up(self, values: dict[str, float], refused: Mapping[str, str]) -> None:
+        if not (refused or self._owed):
+            return
+        self._resend_at = time.monotonic() + RESEND_AFTER
+        for name, value in values.items():
+            if name in refused:
+                self._owed[name] = value
+                self._refusals[name] += 1
+                if self._refusals[name] >= MOST_REFUSALS:
+                    self.inbox.absent([name], f"{name} cannot be set: {refused[name]}")
+            elif self._owed.pop(name, None) is not None and self._refusals.pop(name) >= MOST_REFUSALS:
+                self.inbox.alive([name])
 
     def _run(self) -> None:
         delay = FIRST_RETRY
@@ -178,9 +196,8 @@ class ThreadedLink(Link):
             return
         self.announce_up()
         while not self.closing:
-            if self._waiting:
-                self.flush()
-            elif self._poll_wanted:
+            self.flush()
+            if self._poll_wanted:
                 self._poll_wanted = False
                 self.read()
             else:

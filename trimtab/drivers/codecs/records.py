@@ -105,7 +105,7 @@ class Extractor:
 class _Finder:
     def __init__(self, wanted: Wanted, column: int | None) -> None:
         place = wanted.place
-        self.name, self.unit, self.read = wanted.name, wanted.unit, place.read
+        self.name, self.unit, self.read = wanted.name, wanted.unit, place.from_word
         self.pattern = re.compile(place.pattern) if place.pattern else None
         self._key, self._column = place.key, column
         self._path = json_path(place.key) if place.key else []

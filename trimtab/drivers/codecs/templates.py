@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from trimtab.configs.links import Channel, Mistake
@@ -99,7 +99,7 @@ class Composer:
 
     def _word(self, slot: Slot) -> str:
         wording = self._wordings[slot.knob]
-        word = wording.write(self.latest[slot.knob], slot.style)
+        word = wording.to_word(self.latest[slot.knob], slot.style)
         return json.dumps(word) if slot.quoted and wording.values and word not in ("true", "false") else word
 
 
@@ -119,19 +119,23 @@ def _check_style(knob: Knob, wording: Wording, style: str) -> None:
         raise ValueError(f"{style!r} is no format for a number; write {{value:.2f}} or {{value:d}}")
 
     def sent(value: float) -> float:
-        text = wording.write(value, style)
+        text = wording.to_word(value, style)
         base = {"x": 16, "X": 16, "b": 2}.get(style[-1:])
         return wording.to_user(int(text, base) if base else float(text))
 
-    span = knob.high - knob.low
-    for value in (knob.low, knob.high, knob.safe):
-        if not knob.low - span / 1000 <= sent(value) <= knob.high + span / 1000 and span:
-            raise ValueError(f"this would send {value:g} as {sent(value):g}, outside the range; add decimals")
-    for value in (knob.safe, *samples(knob)):
-        if abs(sent(value) - value) > COARSEST * span > 0:
-            raise ValueError(
-                f"this would send {value:g} as {sent(value):g}; add decimals or set `resolution`"
-            )
+    try:
+        check_rounding(knob, sent)
+    except ValueError as error:
+        raise ValueError(f"{error}; add decimals, or set `resolution`") from error
+
+
+def check_rounding(knob: Knob, sent: Callable[[float], float]) -> None:
+    """`sent` gives the value that the device would really get."""
+    span = knob.high - knob.low or abs(knob.high)
+    for value in (knob.low, knob.high, knob.safe, *samples(knob)):
+        outside = not knob.low - span / 1000 <= sent(value) <= knob.high + span / 1000
+        if outside or abs(sent(value) - value) > COARSEST * span:
+            raise ValueError(f"this would send {value:g} as {sent(value):g}")
 
 
 def samples(knob: Knob, count: int = 38) -> list[float]:

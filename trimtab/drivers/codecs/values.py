@@ -61,7 +61,7 @@ class Wording(Scaling):
     def _meanings(self) -> dict[str, float]:
         return _SWITCH | {word.lower(): number for word, number in self.values.items()}
 
-    def read(self, raw: object, unit: str = "") -> float:
+    def from_word(self, raw: object, unit: str = "") -> float:
         """`raw` is text or a JSON value. NaN means that the device reports a failed measurement."""
         if type(raw) is float:
             return self.to_user(raw)
@@ -73,7 +73,7 @@ class Wording(Scaling):
             return self._meanings[word]
         return math.nan if word in _FAILED else self.to_user(parse_number(text, unit))
 
-    def write(self, value: float, style: str = "") -> str:
+    def to_word(self, value: float, style: str = "") -> str:
         """`style` is a Python format, such as ".2f"."""
         if self.values:
             return min(self.values, key=lambda word: abs(self.values[word] - value))

@@ -29,13 +29,14 @@ class Feed:
         if len(message.payload) > MAX_PAYLOAD:
             for name in names:
                 self._inbox.unreadable(name, f"{message.topic}: the payload is over {MAX_PAYLOAD:,} bytes")
-            return None
+            return
         if not (text := decoded(message.payload)):  # a retained message was cleared
-            return None
+            return
         values, problems = self._extractor.extract(text)
         repeated = self._is_repeat(text, values)
         if message.retained:
-            return self._explain_silence(message, text, values)
+            self._explain_silence(message, text, values)
+            return
         if len(values) < len(names):
             self._explain_silence(message, text, values, problems)
             self._presence.seen(name for name in names if name not in values and name not in problems)

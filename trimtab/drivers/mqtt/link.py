@@ -24,13 +24,13 @@ class MqttLink(Link):
             on_up=partial(inbox.link_up, plan.name),
             on_down=partial(inbox.link_down, plan.name),
         )
-        self._composer = templates.Composer(plan.knobs, dict(_messages(plan)))
+        self._composer = templates.Composer(plan.knobs, dict(messages(plan)))
         devices: dict[str, DeviceKeys] = {knob.name: knob.address for knob in plan.knobs}
         devices |= {sensor.name: sensor.address for sensor in plan.sensors}
 
         wanted: dict[str, list[Wanted]] = defaultdict(list)
         answered_on = {}
-        for topic, one in _sources(plan):
+        for topic, one in sources(plan):
             wanted[topic].append(one)
             answered_on[one.name] = topic
         presence, heard = Presence(inbox), set[str]()
@@ -83,7 +83,7 @@ def _deliver(handlers: Handlers, message: Message) -> None:
         handler(message)
 
 
-def _messages(plan: MqttPlan) -> Iterator[tuple[str, tuple[str, templates.Template]]]:
+def messages(plan: MqttPlan) -> Iterator[tuple[str, tuple[str, templates.Template]]]:
     members = templates.vectors(plan.knobs)
     together = defaultdict(list)
     for knob in plan.knobs:
@@ -100,7 +100,7 @@ def _messages(plan: MqttPlan) -> Iterator[tuple[str, tuple[str, templates.Templa
         yield from ((knob.name, message) for knob in knobs)
 
 
-def _sources(plan: MqttPlan) -> Iterator[tuple[str, Wanted]]:
+def sources(plan: MqttPlan) -> Iterator[tuple[str, Wanted]]:
     """Each topic that carries a reading or a read-back. The one that answers polls comes last."""
     reports: list[tuple[str, DeviceKeys, Wanted]] = [
         (sensor.address.topic, sensor.address, Wanted.sensor(sensor)) for sensor in plan.sensors

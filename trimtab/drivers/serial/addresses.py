@@ -64,7 +64,7 @@ class SerialKnob(Wording):
     separator: str = ","
     """Between the members of a vector."""
     reply: bool | Annotated[str, Field(min_length=1)] | None = None
-    """Whether the device answers that line, or the text that its answer begins with. Found out if not given."""
+    """Whether the device answers that line, or how its answer begins. Found out if not given."""
     read: Line | None = None
     """A query for the value that the device really has."""
     read_key: str | None = Field(None, min_length=1)

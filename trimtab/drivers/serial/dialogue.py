@@ -23,6 +23,8 @@ HURRIED = 0.1  # the pause between settings while their answers cannot be truste
 FINDING_OUT = 0.3  # the wait for an answer that may not exist, or may not be the right line
 DOUBT = 10  # for this many time-outs after a lost answer, each answer is checked for a twin
 PROMPT = "> "
+_NUMERALS = [bytes([mark]) for mark in b"0123456789.-"]
+_DAMAGE = b"?"
 _ACKNOWLEDGEMENT = re.compile(r"[-+\d.,;eE\s]+|(ok|ack|done)\b.*", re.I)
 
 
@@ -62,7 +64,7 @@ class Dialogue:
         self._lines: deque[bytes] = deque()
         self._began_earlier = False  # the next line had begun before the request went out
         self._acknowledgements: dict[object, str | None] = {}  # their shapes; None for the usual ones
-        self._doubt_until = 0.0
+        self._doubt_until = self._heard_at = 0.0
         self.in_step = not queries
 
     def ask(self, query: Query) -> Record:
@@ -81,9 +83,13 @@ class Dialogue:
         self.in_step = query.answered = True
         return record
 
-    def find_step(self, probe: Query) -> None:
+    def set_up(self) -> None:
         for line in self._settings.setup:
-            self.say(line)
+            self._say(line)
+
+    def find_step(self, probe: Query) -> None:
+        self.in_step = False
+        self.set_up()
         self._exchange(probe)
         self._exchange(probe)
         deadline = time.monotonic() + 3 * self._settings.timeout
@@ -92,19 +98,19 @@ class Dialogue:
                 raise NoAnswer("numbers keep coming unasked; if the device streams them, leave out `query`")
         self.in_step = not self._must_yield()
 
-    def say(self, line: str) -> None:
+    def _say(self, line: str) -> None:
         self.listen(0)
         self._began_earlier = bool(self._splitter.partial.strip(PROMPT.encode()))
         self._port.write((line + self._settings.line_end).encode())
 
-    def tell(self, line: str, reply: bool | str | None, kind: object) -> bool:
+    def tell(self, line: str, reply: bool | str | None, kind: object, patience: float) -> bool:
         """Sends a setting, and returns whether it was acknowledged. Lines of one `kind` get like answers."""
-        self.say(line)
+        self._say(line)
         if reply is False:
             return False
         if not self.in_step or self._must_yield():
             any(self._lines_like(self._is_answer, HURRIED))
-        elif self._acknowledged(reply, kind):
+        elif self._acknowledged(reply, kind, patience):
             return True
         if reply is not None:
             self._doubt()
@@ -113,17 +119,17 @@ class Dialogue:
 
     def listen(self, seconds: float) -> None:
         """Waits for one batch of lines, none of which is an answer."""
-        self._lines.extend(self._splitter.feed(self._port.read(seconds)))
+        self._receive(seconds)
         for line in self._unclaimed():
             if not self._is_answer(line):
                 self._stray(line)
 
-    def _acknowledged(self, reply: bool | str | None, kind: object) -> bool:
+    def _acknowledged(self, reply: bool | str | None, kind: object, patience: float) -> bool:
         if isinstance(reply, str):
-            return any(self._lines_like(lambda line: line.startswith(reply), self._settings.timeout))
+            return any(self._lines_like(lambda line: line.startswith(reply), patience))
         # Chatter must not pass for the answer, or the real one would pass for the next reading.
         known, others = self._acknowledgements, []
-        deadline = time.monotonic() + (self._settings.timeout if reply else FINDING_OUT)
+        deadline = time.monotonic() + (patience if reply else FINDING_OUT)
         while line := next(self._arriving(deadline), None):
             if _ACKNOWLEDGEMENT.fullmatch(line) or shape(line) == known.get(kind):
                 known.setdefault(kind, None)
@@ -140,7 +146,7 @@ class Dialogue:
         return bool(line)
 
     def _exchange(self, query: Query) -> Record:
-        self.say(query.text)
+        self._say(query.text)
         began, instead = time.monotonic(), None
         for line in self._arriving(began + self._settings.timeout):
             if record := query.parse(line):
@@ -167,8 +173,16 @@ class Dialogue:
     def _arriving(self, deadline: float) -> Iterator[str]:
         yield from self._unclaimed()
         while (left := deadline - time.monotonic()) > 0 and not self._must_yield():
-            self._lines.extend(self._splitter.feed(self._port.read(min(left, GLANCE))))
+            self._receive(min(left, GLANCE))
             yield from self._unclaimed()
+
+    def _receive(self, seconds: float) -> None:
+        if data := self._port.read(seconds):
+            last, self._heard_at = self._heard_at, time.monotonic()
+            # A board that reboots in mid-number must not make "2" and "21.5" into 221.5.
+            if self._heard_at - last > self._settings.timeout and self._splitter.partial[-1:] in _NUMERALS:
+                data = _DAMAGE + data if data[:1] in _NUMERALS else data
+            self._lines.extend(self._splitter.feed(data))
 
     def _unclaimed(self) -> Iterator[str]:
         while self._lines:

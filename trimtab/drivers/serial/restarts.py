@@ -23,8 +23,8 @@ class Restarts:
         self._banner = banner
         self._greetings: set[str] = set()
         self._strikes: Counter[str] = Counter()
-        self._recent: set[str] = set()
-        self._trials = 0
+        self._seen_in: dict[str, int] = {}
+        self.trial = 0  # the one being measured
 
     def greeted(self, line: str) -> None:
         """A line from while the port was being opened, which resets many boards."""
@@ -37,16 +37,15 @@ class Restarts:
         return bool(shape(line) in self._greetings or _BOOT_WORDS.search(line)) and self.believes(shape(line))
 
     def believes(self, sign: str) -> bool:
+        self._forgive()
         if sign not in self._strikes and len(self._strikes) >= MOST_REMEMBERED:
             return False
-        self._recent.add(sign)
+        self._seen_in[sign] = self.trial
         self._strikes[sign] += 1
         return self._strikes[sign] <= HABIT
 
-    def progress(self, trial: int) -> None:
-        """A sign that has stayed away for a whole trial is believed afresh, unless it is a known habit."""
-        if trial != self._trials:
-            for sign, strikes in list(self._strikes.items()):
-                if sign not in self._recent and strikes <= HABIT:
-                    del self._strikes[sign]
-            self._trials, self._recent = trial, set()
+    def _forgive(self) -> None:
+        """A sign that has stayed away for a whole trial starts from nothing, unless it is a known habit."""
+        for sign, strikes in list(self._strikes.items()):
+            if strikes <= HABIT and self._seen_in[sign] < self.trial - 1:
+                del self._strikes[sign], self._seen_in[sign]

@@ -1,0 +1,173 @@
+"""Knobs that are set, and sensors that are read, by running a program. No shell is involved."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from trimtab.configs.fields import PositiveDuration, Settings
+from trimtab.configs.links import LinkKind, LinkPlan, Mistake
+from trimtab.controller.inbox import Inbox
+from trimtab.drivers import child
+from trimtab.drivers.codecs import templates
+from trimtab.drivers.codecs.lines import decoded
+from trimtab.drivers.codecs.records import Extractor, Place, Wanted
+from trimtab.drivers.codecs.values import Wording, shown
+from trimtab.drivers.reporting import complain, post
+from trimtab.drivers.threaded import ThreadedLink
+
+BETWEEN = "\0"  # joins arguments into one template, since no argument can hold it
+_SHELL_WORDS = {"|", "||", "&&", ";", ">", ">>", "<", "2>&1"}
+
+
+def _arguments(command: Any) -> Any:
+    if not isinstance(command, str):
+        return command
+    arguments = shlex.split(command)
+    if found := _SHELL_WORDS.intersection(arguments):
+        raise ValueError(f"no shell is used, so {min(found)!r} would be plain text; put this in a script")
+    return arguments
+
+
+Command = Annotated[
+    tuple[Annotated[str, Field(pattern=r"^[^\x00]*$")], ...],
+    Field(min_length=1),
+    BeforeValidator(_arguments, json_schema_input_type=str | list[str]),
+]
+
+
+class CommandSettings(Settings):
+    timeout: PositiveDuration = 10
+    """A program that runs for longer is killed."""
+    interval: PositiveDuration = 1
+    """How often the sensors' programs are run, apart from when a trial measures."""
+
+
+class CommandKnob(Wording):
+    command: Command
+    """The program and its arguments, such as ["./set-fan", "{value:.0f}"]. It runs beside the rig file."""
+    separator: str | None = None
+    """Joins the members of a vector into one argument. Otherwise each is an argument of its own."""
+
+    @property
+    def template(self) -> str:
+        return BETWEEN.join(self.command)
+
+
+class CommandSensor(Place):
+    command: Command
+    """The program that prints the reading, and its arguments. It runs beside the rig file."""
+
+
+CommandPlan = LinkPlan[CommandSettings, CommandKnob, CommandSensor]
+
+
+class Failed(Exception):
+    pass
+
+
+class CommandLink(ThreadedLink):
+    def __init__(self, plan: CommandPlan, inbox: Inbox) -> None:
+        super().__init__(plan.name, inbox)
+        self._folder, self._timeout = plan.folder, plan.settings.timeout
+        members = templates.vectors(plan.knobs)
+        lines = {
+            knob.name: templates.parse(
+                knob.address.template, knob, members, knob.address.separator or BETWEEN
+            )
+            for knob in plan.knobs
+        }
+        self._composer = templates.Composer(plan.knobs, {name: (line, line) for name, line in lines.items()})
+        wanted: dict[tuple[str, ...], list[Wanted]] = defaultdict(list)
+        for sensor in plan.sensors:
+            wanted[sensor.address.command].append(Wanted.sensor(sensor))
+        self._readers = {command: Extractor(group) for command, group in wanted.items()}
+        self.interval = plan.settings.interval if plan.sensors else None
+        self.polled = frozenset(sensor.name for sensor in plan.sensors)
+
+    def connect(self) -> None:
+        pass
+
+    def disconnect(self) -> None:
+        pass
+
+    def send(self, values: dict[str, float], urgent: bool) -> Mapping[str, str]:
+        refused: dict[str, str] = {}
+        for template, line in self._composer.compose(values):
+            try:
+                self._output(line.split(BETWEEN))
+            except Failed as error:
+                refused |= {part.knob: str(error) for part in template if isinstance(part, templates.Slot)}
+        return refused
+
+    def read(self) -> None:
+        for command, extractor in self._readers.items():
+            self.flush()
+            asked_at = self.inbox.clock.now()
+            try:
+                text = self._output(command)
+            except Failed as error:
+                complain(self.inbox, extractor.names, error)
+            else:
+                post(self.inbox, extractor.names, extractor.extract(text), asked_at)
+
+    def _output(self, command: Sequence[str]) -> str:
+        if self.held_up(child.GRACE):
+            raise Failed(f"{command[0]} gave way to a safe value")
+        try:
+            process = child.start(command, self._folder, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        except OSError as error:
+            raise Failed(f"cannot run {command[0]}: {error.strerror}") from error
+        try:
+            printed, complaints = self._collect(process, command[0])
+        finally:
+            child.end(process)
+        if process.returncode:
+            last_words = shown(decoded(complaints or printed).rpartition("\n")[2])
+            raise Failed(f"{command[0]} ended with status {process.returncode}: {last_words}")
+        return decoded(printed)
+
+    def _collect(self, process: subprocess.Popen[bytes], program: str) -> list[bytes]:
+        """Ends with the program, even if something that it has left running keeps the pipes open."""
+        outputs = {pipe.fileno(): bytearray() for pipe in (process.stdout, process.stderr) if pipe}
+        still_open, deadline = set(outputs), time.monotonic() + self._timeout
+        while True:
+            ended = process.poll() is not None
+            ready = self.doorbell.wait(0 if ended else child.GLANCE if still_open else 0.001, *still_open)
+            if ended and not ready:
+                return [bytes(output) for output in outputs.values()]
+            for file in ready:
+                outputs[file] += (data := os.read(file, 65_536))
+                if not data:
+                    still_open.remove(file)
+            if sum(map(len, outputs.values())) > child.MAX_OUTPUT:
+                raise Failed(f"{program} printed over {child.MAX_OUTPUT:,} bytes")
+            if time.monotonic() > deadline:
+                raise Failed(
+                    f"{program} was killed after {self._timeout:g} s; raise `timeout` if it needs longer"
+                )
+            if self.held_up(child.GRACE):
+                raise Failed(f"{program} gave way to a safe value")
+
+
+def check(plan: CommandPlan) -> Iterator[Mistake]:
+    members = templates.vectors(plan.knobs)
+    for knob in plan.knobs:
+        yield from templates.check_words(knob)
+        for mistake in templates.check_template(knob, "template", members):
+            yield Mistake(f"knobs.{knob.table}.command", knob.address.command, mistake.remedy)
+    programs = {f"knobs.{knob.table}": knob.address.command[0] for knob in plan.knobs}
+    programs |= {f"sensors.{sensor.table}": sensor.address.command[0] for sensor in plan.sensors}
+    for at, program in programs.items():
+        if not shutil.which(plan.folder.absolute() / program if "/" in program else program):
+            remedy = "no such program, or it is not executable; write one beside the rig file as ./name"
+            yield Mistake(f"{at}.command", program, remedy)
+
+
+KIND = LinkKind(CommandSettings, CommandKnob, CommandSensor, CommandLink, check)

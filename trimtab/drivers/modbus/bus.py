@@ -1,0 +1,106 @@
+"""Requests to Modbus units, through pymodbus."""
+
+import logging
+import socket
+import termios
+import time
+from collections.abc import Callable
+from typing import Any
+
+from pymodbus.client import ModbusSerialClient, ModbusTcpClient
+from pymodbus.exceptions import ConnectionException, ModbusException
+
+from trimtab.drivers.modbus.addresses import Area, ModbusSettings
+from trimtab.drivers.modbus.errors import Refused, Silent
+from trimtab.drivers.port import open_port
+from trimtab.drivers.threaded import LinkError
+
+# Every failure is reported with its remedy below, so pymodbus's own lines would only repeat them.
+logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
+
+SETTLE = 0.2  # for the answer behind a late one to arrive, and be thrown away
+_REFUSALS = {
+    1: "it lacks that function; check `area`, or set `write_multiple`",
+    2: "it has no such address; check `area`, and that `address` counts from 0",
+    3: "it does not take that value; check `range`, `scale` and `type`",
+    4: "it reports a failure of its own",
+    6: "it is busy",
+    10: "the gateway has no path to it; check `device_id`",
+    11: "it does not answer the gateway; check `device_id`",
+}
+
+
+class Bus:
+    def __init__(self, settings: ModbusSettings) -> None:
+        self._settings = settings
+        self._overdue = False  # RTU has no sequence numbers, so the next answer may be to an older request
+        self._client: ModbusTcpClient | ModbusSerialClient
+        # The connection is opened here, since pymodbus would not say why it failed.
+        if settings.host:
+            host, port = settings.host, int(settings.port or 502)
+            self._where = f"{host}:{port}"
+            self._client = ModbusTcpClient(host, port=port, timeout=settings.timeout, retries=0)
+            try:
+                self._client.socket = socket.create_connection((host, port), settings.timeout)
+            except (OSError, UnicodeError) as error:
+                raise LinkError(f"cannot reach {self._where} ({error}): check `host` and `port`") from error
+            self._client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        else:
+            self._where = settings.locate()
+            options = settings.line_options()
+            self._client = ModbusSerialClient(self._where, timeout=settings.timeout, retries=0, **options)
+            self._client.socket = open_port(settings, settings.timeout)
+
+    def read(self, device: int, area: Area, address: int, count: int) -> list[int]:
+        request = {
+            "holding": self._client.read_holding_registers,
+            "input": self._client.read_input_registers,
+            "coil": self._client.read_coils,
+            "discrete": self._client.read_discrete_inputs,
+        }[area]
+        answer = self._exchange(device, address, lambda: request(address, count=count, device_id=device))
+        words = answer.bits[:count] if area in ("coil", "discrete") else answer.registers
+        if len(words) != count:
+            raise Refused(f"unit {device} sent {len(words)} values for address {address}, not {count}")
+        return [int(word) for word in words]
+
+    def write(self, device: int, area: Area, address: int, words: list[int]) -> None:
+        client, coils = self._client, area == "coil"
+        single = len(words) == 1 and not self._settings.write_multiple
+        requests = (
+            (client.write_coil, client.write_coils)
+            if coils
+            else (client.write_register, client.write_registers)
+        )
+        request: Callable[..., Any] = requests[0] if single else requests[1]
+        data = [*map(bool, words)] if coils else words
+        self._exchange(
+            device, address, lambda: request(address, data[0] if single else data, device_id=device)
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _exchange(self, device: int, address: int, request: Callable[[], Any]) -> Any:
+        answer = self._attempt(device, request)
+        if self._overdue:
+            self._overdue = False
+            time.sleep(SETTLE)
+            answer = self._attempt(device, request)
+        if answer.isError():
+            cause = _REFUSALS.get(answer.exception_code, f"exception {answer.exception_code}")
+            raise Refused(f"unit {device} refused address {address}: {cause}")
+        return answer
+
+    def _attempt(self, device: int, request: Callable[[], Any]) -> Any:
+        try:
+            # pymodbus would quietly reconnect, and so hide that the unit may have rebooted.
+            if not self._client.socket:
+                raise ConnectionResetError
+            return request()
+        except (ConnectionException, OSError, termios.error) as error:
+            raise LinkError(f"lost {self._where}; reconnecting") from error
+        except ModbusException as error:
+            self._overdue = not self._settings.host
+            remedy = "`device_id`" if self._settings.host else "`device_id`, `baud`, `parity` and the wiring"
+            raise Silent(f"unit {device} on {self._where} does not answer: check {remedy}") from error

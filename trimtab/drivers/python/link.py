@@ -1,0 +1,165 @@
+"""Knobs and sensors behind a user's `write(values)` and `read()`."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, JsonValue
+
+from trimtab.configs.fields import PositiveDuration, Settings
+from trimtab.configs.links import LinkPlan, Mistake
+from trimtab.controller.inbox import Inbox
+from trimtab.drivers import child
+from trimtab.drivers.codecs.lines import Splitter
+from trimtab.drivers.codecs.records import Extractor, Place, Wanted
+from trimtab.drivers.codecs.values import Scaling, Wording
+from trimtab.drivers.reporting import complain, post
+from trimtab.drivers.threaded import LinkError, ThreadedLink
+
+HOST = Path(__file__).with_name("host.py")
+START_TIMEOUT = 60.0
+GOODBYE_TIMEOUT = 3.0
+
+
+class PythonSettings(Settings):
+    driver: str = Field(pattern=r"^[^:]+(:\w+)?$")
+    """A file beside the rig file or a module, with a class after a colon: "bench.py" or "bench.py:Bench"."""
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    """Keyword arguments for the class."""
+    timeout: PositiveDuration = 10
+    """A call that takes longer has hung, and the driver is started afresh."""
+    interval: PositiveDuration = 1
+    """How often `read` is called, apart from when a trial measures."""
+
+
+class PythonSensor(Wording):
+    key: str | None = Field(None, min_length=1)
+    """Where it stands in what `read` returns; by default the name of its table."""
+
+
+PythonPlan = LinkPlan[PythonSettings, Scaling, PythonSensor]
+
+
+class Failed(Exception):
+    """The call raised, or was cut short. The driver is ready for the next one."""
+
+
+class PythonLink(ThreadedLink):
+    def __init__(self, plan: PythonPlan, inbox: Inbox) -> None:
+        super().__init__(plan.name, inbox)
+        self._plan = plan
+        self._latest: dict[str, float] = {}
+        self._safe = self._by_table({knob.name: knob.spec.safe for knob in plan.knobs})
+        self._process: subprocess.Popen[bytes] | None = None
+        places = [
+            Place(**sensor.address.model_dump() | {"key": sensor.address.key or sensor.table})
+            for sensor in plan.sensors
+        ]
+        self._extractor = Extractor(
+            Wanted.sensor(sensor)._replace(place=place)
+            for sensor, place in zip(plan.sensors, places, strict=True)
+        )
+        self.interval = plan.settings.interval if plan.sensors else None
+        self.polled = frozenset(self._extractor.names)
+
+    def connect(self) -> None:
+        plan = self._plan
+        # -P keeps this folder off the driver's path, where our own modules would hide the user's.
+        self._process = child.start(
+            [sys.executable, "-P", str(HOST)], plan.folder, stdin=subprocess.PIPE, stderr=None
+        )
+        self._splitter = Splitter(limit=child.MAX_OUTPUT)
+        needs = ["write"] * bool(plan.knobs) + ["read"] * bool(plan.sensors)
+        request = plan.settings.model_dump(include={"driver", "options"}) | {"needs": needs}
+        try:
+            self._call("open", request, START_TIMEOUT)
+        except Failed as error:
+            raise LinkError(f"cannot start {plan.settings.driver}: {error}") from error
+
+    def send(self, values: dict[str, float], urgent: bool) -> Mapping[str, str]:
+        self._latest |= values
+        if len(self._latest) < len(self._plan.knobs):
+            return {}
+        try:
+            self._call("write", [self._by_table(self._latest), self._safe], self._plan.settings.timeout)
+        except Failed as error:
+            return dict.fromkeys(values, f"write() failed: {error}")
+        return {}
+
+    def read(self) -> None:
+        if not self._plan.sensors:
+            return
+        asked_at = self.inbox.clock.now()
+        try:
+            result = self._call("read", None, self._plan.settings.timeout)
+            if not isinstance(result, dict):
+                raise Failed("it must return a dict, such as {'room': 21.5}")
+        except Failed as error:
+            complain(self.inbox, self.polled, f"read() failed: {error}")
+        else:
+            post(self.inbox, self.polled, self._extractor.extract(json.dumps(result)), asked_at)
+
+    def finish(self) -> None:
+        if self._process:
+            with suppress(OSError, subprocess.TimeoutExpired):
+                self._process.communicate(b'["close", null]\n', GOODBYE_TIMEOUT)
+
+    def disconnect(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            child.end(process)
+
+    def _by_table(self, values: Mapping[str, float]) -> dict[str, Any]:
+        tables: dict[str, Any] = {}
+        for knob in self._plan.knobs:
+            value = knob.address.to_device(values[knob.name])
+            if knob.index is None:
+                tables[knob.table] = value
+            else:
+                tables.setdefault(knob.table, []).append(value)
+        return tables
+
+    def _call(self, verb: str, argument: object, timeout: float) -> Any:
+        assert self._process and self._process.stdin and self._process.stdout
+        output, deadline = self._process.stdout.fileno(), time.monotonic() + timeout
+        with suppress(BrokenPipeError):  # the end of its output says so below
+            self._process.stdin.write(json.dumps([verb, argument]).encode() + b"\n")
+        # A start is never cut short for a safe value, which needs a driver too.
+        while time.monotonic() < deadline and not (self.held_up(child.GRACE) and verb != "open"):
+            if not self.doorbell.wait(child.GLANCE, output):
+                continue
+            if not (data := os.read(output, 65_536)):
+                raise LinkError(f"{self._plan.settings.driver} has crashed or quit; starting it again")
+            for line in self._splitter.feed(data):
+                answer = json.loads(line)
+                if "error" in answer:
+                    raise Failed(answer["error"])
+                return answer["result"]
+        if verb == "open":
+            raise Failed(f"it took over {timeout:g} s")
+        reason = "it gave way to a safe value" if self.held_up(child.GRACE) else f"it took over {timeout:g} s"
+        self._start_afresh()
+        raise Failed(reason)
+
+    def _start_afresh(self) -> None:
+        """The link stays up meanwhile, so that a waiting safe value is the first thing that the driver gets."""
+        self.disconnect()
+        if self.busy or not self.closing:
+            self.connect()
+            self.announce_up()
+
+
+def check(plan: PythonPlan) -> Iterator[Mistake]:
+    source, _, attribute = plan.settings.driver.partition(":")
+    if source.endswith(".py") and not (plan.folder / source).is_file():
+        yield Mistake(
+            f"links.{plan.name}.driver", plan.settings.driver, f"there is no {plan.folder / source}"
+        )
+    if plan.settings.options and not attribute:
+        yield Mistake(f"links.{plan.name}.options", None, 'options need a class: driver = "bench.py:Bench"')

@@ -1,0 +1,55 @@
+"""The readings that a device sends unasked."""
+
+import math
+import re
+import time
+from collections.abc import Callable
+
+from trimtab.controller.inbox import Inbox
+from trimtab.drivers.codecs.records import Extractor, Wanted
+from trimtab.drivers.codecs.values import shown
+
+SHORTEST_PAUSE = 1.0
+PAUSE_FACTOR = 4  # a gap this many times the usual one may be a reboot
+_ONLY_NUMBERS = re.compile(r"[-+\d.,;\s]+")
+
+
+class Stream:
+    def __init__(self, wanted: list[Wanted], inbox: Inbox, paused: Callable[[], None]) -> None:
+        self._extractor, self._inbox, self._paused = Extractor(wanted), inbox, paused
+        self.names = self._extractor.names
+        self.restart()
+
+    def restart(self) -> None:
+        self.flowing = False
+        self._last_at, self._longest_gap = math.nan, math.nan
+
+    def take(self, line: str, trusted: bool, alone: bool) -> bool:
+        """Whether the line held readings. `alone`: the device is asked nothing, so it is no answer."""
+        if not self.names:
+            return False
+        values, problems = self._extractor.extract(line)
+        if values or (alone and _ONLY_NUMBERS.fullmatch(line)):
+            for name, problem in problems.items():
+                self._inbox.unreadable(name, problem)
+        if values:
+            # The first line may have lost its beginning, and still look like a number.
+            if self._on_time() and self.flowing and trusted:
+                self._inbox.report(values)
+            self.flowing = True
+        return bool(values)
+
+    def explain(self, line: str | None) -> str:
+        if line is None:
+            return "it has sent nothing"
+        return next(iter(self._extractor.extract(line).problems.values()), f"no reading in {shown(line)}")
+
+    def _on_time(self) -> bool:
+        now = time.monotonic()
+        gap, self._last_at = now - self._last_at, now
+        late = gap > SHORTEST_PAUSE and gap > PAUSE_FACTOR * self._longest_gap
+        # The yardstick fades, so that one long pause does not hide the next.
+        self._longest_gap = max(gap, 0.9 * self._longest_gap)
+        if late:
+            self._paused()
+        return not late
