@@ -13,7 +13,7 @@ from trimtab.controller.arrays import Array
 class Signals:
     """Named numbers and vectors, laid end to end in `values`."""
 
-    def __init__(self, **signals: float | Sequence[float] | Array) -> None:
+    def __init__(self, /, **signals: float | Sequence[float] | Array) -> None:
         parts = [np.atleast_1d(np.asarray(value, dtype=float)) for value in signals.values()]
         ends = np.cumsum([len(part) for part in parts]).tolist()
         self.spans = dict(zip(signals, map(range, [0, *ends], ends), strict=False))
@@ -48,7 +48,7 @@ class Plant(ABC):
     Whatever a user might vary is an input, be it a valve or the depth of winter.
     """
 
-    interval: ClassVar[float]  # how often its sensors are worth reading, in seconds
+    interval: float  # how often its sensors are worth reading, in seconds
     warm_up: ClassVar[float] = 0.0  # how long it has been running when a rig first meets it
     sizes: ClassVar[range] = range(1, 2)  # how many zones, speakers and so on it may have
     usual_size: ClassVar[int] = 1
@@ -77,7 +77,7 @@ class Plant(ABC):
         """What the sensors say, laid out like `outputs.values`."""
         return self.rng.standard_normal(len(self.noise.values)) * self.noise.values + self.outputs.values
 
-    def _sensors(self, **sensors: tuple[int, float]) -> None:
+    def _sensors(self, /, **sensors: tuple[int, float]) -> None:
         """Declares the outputs, each with its length and its noise."""
         self.outputs = Signals(**{name: np.zeros(count) for name, (count, _) in sensors.items()})
         self.noise = Signals(**{name: np.full(count, noise) for name, (count, noise) in sensors.items()})

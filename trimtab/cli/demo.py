@@ -1,0 +1,73 @@
+"""`trimtab demo`: the main job on a bundled simulator, with nothing to set up and nothing left behind."""
+
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from trimtab.cli.options import JsonOption, TrialsOption
+from trimtab.cli.run import run_rig
+
+if TYPE_CHECKING:
+    from trimtab.configs.rig import Rig
+
+WATCHABLE_TRIAL = 0.7  # real seconds
+
+
+class Demo(StrEnum):
+    heating = "heating"
+    speakers = "speakers"
+
+
+STORIES = {
+    Demo.heating: "Six simulated rooms share one pump. Tuning their radiator valves for comfort and energy.",
+    Demo.speakers: "Four simulated subwoofers. Tuning gains and delays: loud in front, quiet behind.",
+}
+
+
+def demo(
+    name: Annotated[Demo, typer.Argument(metavar="[heating|speakers]", case_sensitive=False)] = Demo.heating,
+    trials: TrialsOption = None,
+    as_json: JsonOption = False,
+    dashboard: Annotated[bool, typer.Option("--dashboard", help="Watch and steer it in a browser.")] = False,
+) -> None:
+    """Tune a bundled simulator in virtual time."""
+    from trimtab.cli.wiring import parse
+    from trimtab.configs import presets
+
+    rig = parse(presets.text(name), Path(f"the {name} demo"))
+    print(STORIES[name], file=sys.stderr)
+    if dashboard:
+        _watch(rig, trials, as_json)
+    else:
+        run_rig(rig, None, as_json=as_json, trials=trials)
+    print(f"`trimtab init {name}` writes this rig file, for you to edit and run.", file=sys.stderr)
+
+
+def _watch(rig: "Rig", trials: int | None, as_json: bool) -> None:
+    """Without `trials` it tracks until stopped, so that the page's buttons go on working."""
+    import webbrowser
+    from tempfile import TemporaryDirectory
+
+    from trimtab.drivers.clock import RealClock
+    from trimtab.simulators.rehearsal import trial_length
+    from trimtab.supervision.dashboard.process import dashboard_process
+
+    rig = replace(rig, plan=replace(rig.plan, trials=trials))
+    speed = trial_length(rig) / WATCHABLE_TRIAL
+    with TemporaryDirectory(prefix="trimtab-") as state, dashboard_process(Path(state)) as url:
+        print(f"The dashboard is at {url}. Ctrl-C ends the demo.", file=sys.stderr, flush=True)
+        webbrowser.open(url)
+        status = run_rig(rig, Path(state), as_json=as_json, clock=lambda uptime: RealClock(uptime, speed))
+        if status["trials"] == trials and sys.stdin.isatty():
+            print("The trials are done. The dashboard stays up until Ctrl-C.", file=sys.stderr)
+            with suppress(KeyboardInterrupt):
+                signal.pause()
+
+
+COMMANDS = (demo,)

@@ -1,0 +1,46 @@
+"""Every trial in a journal, as CSV that `import` reads back."""
+
+import csv
+import struct
+from collections.abc import Callable
+from typing import TextIO
+
+from trimtab.journal import csv_times
+from trimtab.journal.reader import Reader
+from trimtab.journal.schema import Layout
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+def export(reader: Reader, current: Layout, output: TextIO, progress: Callable[[int], None]) -> None:
+    """The columns of `current` come first, then those that only earlier versions of the rig had."""
+    stored = {key: _titles(layout, current) for key, layout in reader.layouts().items()}
+    titles = list(
+        dict.fromkeys(title for own in [_titles(current, current), *stored.values()] for title in own)
+    )
+    csv.writer(output, lineterminator="\n").writerow(["trial", "time", "cost", *map(_as_text, titles)])
+    shapes = {key: (struct.Struct(f"<{len(own)}d"), _line_format(own, titles)) for key, own in stored.items()}
+    for chunk in reader.rows(columns="number, time, cost, setting, readings"):
+        lines = []
+        for _, layout, number, time, cost, setting, readings in chunk:
+            packing, line = shapes[layout]
+            when, cost = csv_times.written(time), "" if cost is None else cost
+            lines.append(line.format(number, when, cost, *packing.unpack(setting + readings)))
+        output.write("".join(lines).replace("nan", ""))
+        progress(len(chunk))
+
+
+def _titles(layout: Layout, current: Layout) -> list[str]:
+    """Numbers in a unit that has since been changed get a column of their own."""
+    old = {name: unit for name, unit in layout.units.items() if current.units.get(name, unit) != unit}
+    return [f"{name} ({old[name]})" if name in old else name for name in (*layout.knobs, *layout.sensors)]
+
+
+def _line_format(own: list[str], titles: list[str]) -> str:
+    fields = {title: f"{{{place}}}" for place, title in enumerate(own, 3)}
+    return ",".join(["{0},{1},{2}", *(fields.get(title, "") for title in titles)]) + "\n"
+
+
+def _as_text(title: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    return f"'{title}" if title.startswith(FORMULA_STARTS) else title

@@ -1,0 +1,112 @@
+"""Puts one simulated plant behind every link of a rig file, so that no real device is involved."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from pydantic import Field
+
+from trimtab.configs.links import Channel, LinkPlan
+from trimtab.configs.mistakes import Mistakes
+from trimtab.configs.rig import Rig
+from trimtab.controller.inbox import Inbox
+from trimtab.controller.ports import Link
+from trimtab.controller.spelling import suggest
+from trimtab.simulators import plants, wiring
+from trimtab.simulators.function import FunctionPlant, PlantFunction
+from trimtab.simulators.link import connect
+from trimtab.simulators.plant import Plant
+from trimtab.simulators.settings import Fault, KnobAddress, PlantKeys, PlantName, SensorAddress, SimulatorPlan
+
+READINGS_PER_TRIAL = 10  # of a function, which has no pace of its own
+
+
+class RehearsalTable(PlantKeys):
+    """What stands in for the devices in `trimtab rehearse` and `trimtab simulate`. `run` ignores it."""
+
+    plant: PlantName | None = None
+    signals: dict[str, str] = Field(default_factory=dict)
+    """The plant's name for each knob or sensor that is called otherwise here: { valve = "valves_1" }."""
+
+
+class Rehearsal:
+    """`plant` and `keys` override the rig file's `[rehearsal]` table. Raises `RigError` for a wrong one."""
+
+    def __init__(self, rig: Rig, plant: str | Plant | PlantFunction | None = None, **keys: Any) -> None:
+        mistakes = Mistakes(rig.path)
+        written = table_of(rig) | keys | ({"plant": plant} if isinstance(plant, str) else {})
+        self.table = table = mistakes.validate("rehearsal", written, RehearsalTable) or RehearsalTable()
+        if plant is None and not written.get("plant"):
+            remedy = f"missing; add a [rehearsal] table that names one of {', '.join(plants.NAMES)}"
+            mistakes.add("rehearsal.plant", None, remedy)
+        mistakes.raise_any()
+
+        self._plans = {name: _simulated(link, table) for name, link in rig.links.items()}
+        knobs = tuple(knob for plan in self._plans.values() for knob in plan.knobs)
+        sensors = tuple(sensor for plan in self._plans.values() for sensor in plan.sensors)
+        whole: SimulatorPlan = LinkPlan("", "simulator", table, knobs, sensors)
+        if isinstance(plant, Plant):
+            self.plant = plant
+        elif callable(plant):
+            self.plant = FunctionPlant(plant, whole, trial_length(rig) / READINGS_PER_TRIAL)
+        else:
+            self.plant = wiring.make_plant(str(table.plant), whole)
+
+        for name in table.signals.keys() - (known := _names(whole)):
+            mistakes.add(f"rehearsal.signals.{name}", None, f"no such knob or sensor; {suggest(name, known)}")
+        for mistake in wiring.mistakes(self.plant, whole, "rehearsal", "rehearsal.signals.{table}"):
+            mistakes.add(*mistake)
+        mistakes.raise_any()
+        wiring.prepare(self.plant, whole)
+
+    @property
+    def interval(self) -> float:
+        return self.table.interval or self.plant.interval
+
+    def link(self, name: str, inbox: Inbox, read_back: Collection[str] = ()) -> Link:
+        """Stands in for the rig's link of that name. It reports the real value of the knobs in `read_back`."""
+        plan = self._plans[name]
+        knobs = tuple(
+            replace(knob, address=KnobAddress(signal=knob.address.signal, read_back=knob.name in read_back))
+            for knob in plan.knobs
+        )
+        faults = tuple(fault for fault in self.table.faults if self._strikes(fault, plan))
+        settings = self.table.model_copy(update={"faults": faults})
+        return connect(replace(plan, settings=settings, knobs=knobs), inbox, self.plant)
+
+    def _strikes(self, fault: Fault, plan: SimulatorPlan) -> bool:
+        if fault.kind == "change":  # the links share the plant, so one of them changes it
+            return plan.name == next(iter(self._plans))
+        return not fault.on or not _names(plan).isdisjoint(fault.on)
+
+
+def table_of(rig: Rig) -> dict[str, Any]:
+    """A rig file that runs on a simulator needs no `[rehearsal]` table: its link says it all."""
+    simulated = [link for link in rig.links.values() if link.kind == "simulator"]
+    if rig.rehearsal is not None or not simulated:
+        return dict(rig.rehearsal or {})
+    channels = (*simulated[0].knobs, *simulated[0].sensors)
+    signals = {channel.name: channel.address.signal for channel in channels if channel.address.signal}
+    return simulated[0].settings.model_dump(exclude={"speed"}, exclude_defaults=True) | {"signals": signals}
+
+
+def trial_length(rig: Rig) -> float:
+    """Roughly, in seconds."""
+    plan = rig.plan
+    settle = plan.max_settle if plan.settle is None else plan.settle
+    return max(settle + plan.measure, *(knob.dwell for knob in plan.knobs)) or 1.0
+
+
+def _names(plan: SimulatorPlan) -> set[str]:
+    channels: tuple[Channel[Any, Any], ...] = (*plan.knobs, *plan.sensors)
+    return {name for channel in channels for name in (channel.name, channel.table)}
+
+
+def _simulated(link: LinkPlan[Any, Any, Any], table: RehearsalTable) -> SimulatorPlan:
+    knobs = tuple(_rewired(knob, KnobAddress, table.signals) for knob in link.knobs)
+    sensors = tuple(_rewired(sensor, SensorAddress, table.signals) for sensor in link.sensors)
+    return LinkPlan(link.name, "simulator", table, knobs, sensors)
+
+
+def _rewired(channel: Channel[Any, Any], address: type[SensorAddress], signals: Mapping[str, str]) -> Any:
+    return replace(channel, address=address(signal=signals.get(channel.name, signals.get(channel.table))))

@@ -1,0 +1,84 @@
+"""Runs a rig file against a simulator or a function, in virtual time. For your own tests.
+
+The real loop, guard and tuner run; only the links are replaced, so no device or broker is touched.
+"""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trimtab.cli import wiring
+from trimtab.cli.session import Session
+from trimtab.configs.fields import seconds
+from trimtab.configs.rig import Rig
+from trimtab.controller.events import Notice, Status, Trial
+from trimtab.controller.inbox import Inbox
+from trimtab.controller.ports import Link, Observer
+from trimtab.simulators.clock import VirtualClock
+from trimtab.simulators.function import PlantFunction
+from trimtab.simulators.plant import Plant
+from trimtab.simulators.rehearsal import Rehearsal, trial_length
+
+TRACKED_TRIALS = 100  # about how many a rehearsal runs of a rig that would track for ever
+PATIENCE = 30  # a rehearsal that takes this many times as long as its trials should has stalled
+
+
+@dataclass
+class Outcome:
+    status: Status  # at the end: state, reason, trials, start_cost, best_cost, best, applied and more
+    trials: list[Trial]
+    notices: list[Notice]  # breaches, faults, outages and dropped trials
+    plant: Plant
+
+
+def rehearse(
+    rig: str | os.PathLike[str] | Rig,
+    plant: str | Plant | PlantFunction | None = None,
+    *,
+    trials: int | None = None,
+    duration: float | str | None = None,
+    state: str | os.PathLike[str] | None = None,
+    **keys: Any,
+) -> Outcome:
+    """`plant` is a bundled plant's name, a `Plant`, or `f(knobs, seconds) -> readings`, both by name.
+
+    It and `keys` (`faults`, `seed`, `noise`, `inputs`, `signals`, `size`, `interval`) override the rig file's
+    `[rehearsal]` table. The journal is temporary unless `state` names a folder.
+    """
+    loaded = rig if isinstance(rig, Rig) else wiring.load(Path(rig))
+    rehearsal = Rehearsal(loaded, plant, **keys)
+    options = session_options(loaded, rehearsal, trials, None if duration is None else seconds(duration))
+    record = _Record()
+    with Session(loaded, Path(state) if state else None, **options) as session:
+        session.observers.append(record)
+        status = session.run()
+    return Outcome(status, record.trials, record.notices, rehearsal.plant)
+
+
+def session_options(
+    rig: Rig, rehearsal: Rehearsal, trials: int | None, duration: float | None
+) -> dict[str, Any]:
+    """The arguments that turn a `Session` into a rehearsal, and one that ends whatever goes wrong."""
+
+    def links(rig: Rig, inbox: Inbox) -> dict[str, Link]:
+        # The real links are built, and never opened, to learn which knobs report back.
+        real = wiring.build_links(rig, Inbox(inbox.clock))
+        return {name: rehearsal.link(name, inbox, link.read_back) for name, link in real.items()}
+
+    budget = trials or rig.plan.trials
+    each = max(trial_length(rig), rehearsal.interval)
+    duration = duration or each * (PATIENCE * budget if budget else TRACKED_TRIALS)
+    return {"links": links, "clock": VirtualClock, "trials": trials, "duration": duration}
+
+
+@dataclass
+class _Record(Observer):
+    trials: list[Trial] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+
+    def trial(self, trial: Trial) -> None:
+        self.trials.append(trial)
+
+    def notice(self, notice: Notice) -> None:
+        self.notices.append(notice)
