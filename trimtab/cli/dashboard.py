@@ -83,7 +83,7 @@ def _addressed(broker: str) -> "BrokerSettings":
     match = re.fullmatch(r"(?:mqtt://)?([\w.-]+|\[[\da-fA-F:]+\])(?::(\d{1,5}))?/?", broker)
     if not match or not 0 < int(match[2] or 1) < 65536:
         raise BadInput(f"--broker {broker}: write HOST or HOST:PORT. For TLS or a login, use RIG --all.")
-    return BrokerSettings(host=match[1].strip("[]"), port=int(match[2]) if match[2] else None)
+    return BrokerSettings.model_validate({"host": match[1].strip("[]"), "port": match[2]})
 
 
 def _supervising(path: Path) -> "BrokerSettings":

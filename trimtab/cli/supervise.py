@@ -42,6 +42,7 @@ def _with_values(verb: Verb, summary: str, metavar: str) -> Callable[..., None]:
         _send(rig, state, as_json, {"command": verb} | _values(verb, words or []))
 
     command.__name__, command.__doc__ = verb, summary
+    vars(command)["context_settings"] = {"ignore_unknown_options": True}  # or -3 would be an option
     return command
 
 
@@ -49,6 +50,8 @@ def _values(verb: Verb, words: list[str]) -> dict[str, Any]:
     """Reads `valve=3 pump=1`, and also `valve 3`. A rating may stand alone."""
     if not words:
         return {}
+    if options := [word for word in words if word.startswith("--")]:
+        raise BadInput(f"No such option: {options[0]}")
     if verb == "rate" and len(words) == 1 and "=" not in words[0]:
         return {"value": _number(words[0])}
     if len(words) == 2 and "=" not in "".join(words) and not words[1].isidentifier():
@@ -100,7 +103,6 @@ COMMANDS = (
     _plain("revert", "Ramp to the start setting, and stay there."),
     _plain("reset", "Clear a fault."),
     _plain("stop", "Ramp to the final setting, and end the run."),
-    _plain("safe", "Go to the safe values at once, and end the run."),
     _with_values("set", "Ramp knobs to these values, and stay there.", "KNOB=VALUE..."),
     _with_values("freeze", "Fix knobs, while the others go on tuning.", "KNOB[=VALUE]..."),
     _with_values("release", "Tune frozen knobs again: these, or all.", "[KNOB]..."),

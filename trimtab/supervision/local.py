@@ -46,7 +46,8 @@ def request(folder: Path, payload: bytes, timeout: float = PATIENCE) -> Reply:
         with socket.socket(socket.AF_UNIX) as connection, _address(folder) as address:
             connection.settimeout(timeout)
             connection.connect(address)
-            connection.sendall(payload + b"\n")
+            with suppress(BrokenPipeError):  # too long a command is refused before it is all sent
+                connection.sendall(payload + b"\n")
             with connection.makefile("rb") as stream:
                 line = stream.readline()
     except (FileNotFoundError, NotADirectoryError, ConnectionError):

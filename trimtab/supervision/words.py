@@ -16,7 +16,9 @@ def number(value: float | None, unit: str = "") -> str:
     return (f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}") + (f" {unit}" if unit else "")
 
 
-def span(seconds: float) -> str:
+def span(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
     for unit, size in UNITS:
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
@@ -38,6 +40,8 @@ def costs(status: Status) -> str:
     doubt = f" ± {status['best_uncertainty']:.2g}" if status["best_uncertainty"] else ""
     text = f"start {number(status['start_cost'])}, latest {number(status['cost'])}, "
     text += f"best {number(status['best_cost'])}{doubt}"
+    if not status["best_is_safe"] and status["trials"]:
+        return f"{text}; no trial has kept the limits yet"
     return text if status["gain"] is None else f"{text}, estimated gain {number(status['gain'])}"
 
 
@@ -85,7 +89,7 @@ def _surroundings(status: Status) -> Iterator[str]:
             (
                 name,
                 number(sensor["value"], sensor["unit"]),
-                "-" if sensor["age"] is None else span(sensor["age"]),
+                span(sensor["age"]),
                 sensor["problem"] or "",
             )
             for name, sensor in status["sensors"].items()
@@ -98,6 +102,13 @@ def _surroundings(status: Status) -> Iterator[str]:
         ("target", "value"), [(name, number(value)) for name, value in status["targets"].items()]
     )
     yield from _table(("link", ""), [(name, problem or "up") for name, problem in status["links"].items()])
+    yield from _table(
+        ("agent", "heard", ""),
+        [
+            (name, span(agent["age"]), agent["problem"] or "")
+            for name, agent in status.get("agents", {}).items()
+        ],
+    )
     yield from _table(("question", ""), [(asked["sensor"], asked["text"]) for asked in status["questions"]])
 
 

@@ -52,10 +52,13 @@ class History:
         if window.channel is not None and window.channel not in self.channels:
             return []
         column = 0 if window.channel is None else 1 + self.channels.index(window.channel)
-        recent = list(self.recent)
-        kept = recent if recent and recent[0].trial <= window.first else [*self._all.items]
+        recent = self.recent
+        kept = recent if recent and recent[0].trial <= window.first else self._all.items
         rows = [row for row in kept if window.first <= row.trial <= window.last]
-        return [Point(*row[:3], row.values[column]) for row in rows[:: ceil(len(rows) / most) or 1]]
+        rows = rows[:: ceil(len(rows) / most) or 1]
+        if rows and rows[-1].trial < recent[-1].trial <= window.last:
+            rows.append(recent[-1])
+        return [Point(*row[:3], row.values[column]) for row in rows]
 
 
 class Heard:

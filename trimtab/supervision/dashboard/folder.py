@@ -65,7 +65,7 @@ class FolderSource:
 def _spaced_rows(reader: Reader, window: Window) -> Iterator[list[Any]]:
     """Takes the same time however long the journal is.
 
-    Ids rise with trial numbers, and faster only past imported rows, so each row found says where to look next.
+    Ids rise with trial numbers, faster only past imported rows, so each row says where to look next.
     """
     columns = "layout, number, time, kind, cost" + (", setting, readings" if window.channel else "")
     sql = f"SELECT id, {columns} FROM trials WHERE id >= ? AND number >= ? ORDER BY id LIMIT 1"

@@ -34,7 +34,7 @@ class Source(Protocol):
         """`rigs`, a summary of each, and `problem`."""
 
     def detail(self, rig: str) -> Json:
-        """`status` with `running` in it, the latest `events`, the number of the `last_trial`, and `problem`."""
+        """`status` with `running` in it, the latest `events`, `last_trial`, and `problem`."""
 
     def history(self, rig: str, window: Window) -> list[Point]:
         """At most about `POINTS`, evenly spaced."""

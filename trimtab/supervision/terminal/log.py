@@ -1,5 +1,6 @@
 """Plain lines, for files, pipes and the system's journal."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import TextIO
@@ -10,6 +11,7 @@ from trimtab.supervision.terminal.output import Output
 from trimtab.supervision.words import trial_line
 
 EVERY_TRIAL = 200  # after this many lines, a quick rig gets one a second
+LONG_WAIT = 3.0  # seconds
 
 
 class LogLines(Output):
@@ -17,7 +19,8 @@ class LogLines(Output):
         self._knobs = knobs
         self._seen = 0
         self._trial_pace = Pace(after_change=1.0, idle=1.0)
-        self._question_pace = Pace(after_change=0.5, idle=5.0)
+        self._status_pace = Pace(after_change=0.5, idle=2.0)
+        self._wait, self._tell_at = ("", 0.0), math.inf
         self._questions: list[Question] = []
         super().__init__(descriptor)
 
@@ -27,15 +30,22 @@ class LogLines(Output):
             self.say(trial_line(trial, self._knobs), trial.time)
 
     def tick(self, status: Callable[[], Status], changed: bool) -> None:
-        if self._question_pace.due(changed):
-            before, self._questions = self._questions, status()["questions"]
-            for asked in self._questions:
-                if asked not in before:
-                    choices = ", ".join(f"{value:g}: {label}" for label, value in asked["choices"].items())
-                    self.say(
-                        f"{asked['sensor']}: {asked['text']} Answer with `trimtab rate` ({choices})",
-                        time.time(),
-                    )
+        if self._status_pace.due(changed):
+            self._tell_of(status())
+
+    def _tell_of(self, status: Status) -> None:
+        """What no notice tells: a long wait within a trial, and questions for people."""
+        wait = (status["reason"], status["since"])
+        if wait != self._wait:
+            self._wait, self._tell_at = wait, time.monotonic() + LONG_WAIT
+        elif status["state"] == "tuning" and time.monotonic() >= self._tell_at:
+            self._tell_at = math.inf
+            self.say(status["reason"], status["since"])
+        for asked in status["questions"]:
+            if asked not in self._questions:
+                choices = ", ".join(f"{value:g}: {label}" for label, value in asked["choices"].items())
+                self.say(f"{asked['sensor']}: {asked['text']} Use `trimtab rate` ({choices})", status["time"])
+        self._questions = status["questions"]
 
     def write(self, stream: TextIO) -> None:
         for lines in self.frames(0.25):

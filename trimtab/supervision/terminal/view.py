@@ -105,7 +105,7 @@ def _sensors(status: Status, rows: int) -> Table:
     table = _table("sensor", "value", "age", hidden=len(status["sensors"]) - rows)
     troubled_first = sorted(status["sensors"].items(), key=lambda item: not item[1]["problem"])
     for name, sensor in troubled_first[:rows]:
-        age = "-" if sensor["age"] is None else span(sensor["age"])
+        age = span(sensor["age"])
         value = printable(number(sensor["value"], sensor["unit"]))
         table.add_row(Text(name), Text(value), Text(age, "dim"), style="red" if sensor["problem"] else None)
     return table

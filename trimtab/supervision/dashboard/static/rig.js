@@ -76,11 +76,12 @@ function showQuestions() {
 function showFigures() {
   const { number, known, span } = format;
   const waiting = status.running && known(status.next_trial_in);
+  const doubt = status.best_uncertainty ? `± ${number(Number(status.best_uncertainty.toPrecision(2)))}` : "estimated";
   fill($("figures"), {
     gain: format.gain(status),
     gainNote: known(status.start_cost) ? `from ${number(status.start_cost)} at the start` : "start not measured yet",
     best: number(status.best_cost),
-    bestNote: status.best_uncertainty ? `± ${number(Number(status.best_uncertainty.toPrecision(2)))}` : "estimated",
+    bestNote: status.trials && status.best_is_safe === false ? "no trial has kept the limits" : doubt,
     latest: number(status.cost),
     latestNote: "measured",
     trials: format.trials(status),

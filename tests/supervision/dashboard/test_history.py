@@ -1,0 +1,43 @@
+import pytest
+
+from tests.supervision.examples import trial
+from trimtab.controller.records import Batch
+from trimtab.journal.schema import Layout
+from trimtab.journal.store import Journal
+from trimtab.supervision.dashboard.broker import Heard
+from trimtab.supervision.dashboard.folder import FolderSource
+from trimtab.supervision.dashboard.source import POINTS, Window
+from trimtab.supervision.wire import encode, trial_message
+
+COUNT = 3000
+TRIALS = [trial(number, cost=number / 2) for number in range(1, COUNT + 1)]
+
+
+@pytest.fixture(scope="module", params=["journal", "broker"])
+def history(request, tmp_path_factory):
+    if request.param == "broker":
+        heard = Heard()
+        for each in (*TRIALS[:50], *TRIALS):  # a first run, and one that started afresh
+            heard.trial(encode(trial_message(each, ["valve"], ["room"])))
+        return heard.history.points
+    folder = tmp_path_factory.mktemp("state")
+    with Journal(folder) as journal:
+        journal.use(Layout(["valve"], ["room"], [], {}, ["room"], [], {}))
+        for part in (TRIALS[:2950], TRIALS[2950:]):
+            journal.add_imported((f"{len(part)} {n}".encode(), trial(0, kind="imported")) for n in range(700))
+            journal.save(Batch(part, []))
+    return lambda window: FolderSource(folder).history("", window)
+
+
+def test_a_long_history_is_thinned_evenly_from_first_to_last(history):
+    points = history(Window(1, 10**9, None))
+    assert POINTS / 2 <= len(points) <= POINTS + 1
+    assert (points[0].trial, points[-1].trial) == (1, COUNT)
+    assert all(point.value == point.trial / 2 for point in points)
+
+
+def test_the_latest_trials_come_in_full(history):
+    assert [point.value for point in history(Window(2901, COUNT, "valve"))] == [*range(1, 100), 0]
+    assert [point.value for point in history(Window(COUNT, COUNT, "room"))] == [20.5]
+    assert not history(Window(1, COUNT, "unknown"))
+    assert not history(Window(COUNT + 1, 10**9, None))

@@ -1,0 +1,101 @@
+"""The dashboard in a real browser."""
+
+import json
+import re
+
+from playwright.sync_api import expect
+
+from tests.brokers import wait_for
+from tests.supervision.examples import QUESTION, knob, status
+
+MARKUP = "<img src=x onerror=alert(1)>"
+TOKEN = "a-token-for-this-test"
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def expect_trials_to_go_on(page):
+    expect(page.locator("#state")).to_have_text("tuning")
+    trials = page.locator('#figures [data-slot="trials"]')
+    expect(trials).not_to_have_text(trials.inner_text())
+
+
+def test_a_local_rig_is_steered_and_may_restart(page, dashboard, run, hall):
+    page.goto(dashboard(run.rig))
+    expect_trials_to_go_on(page)
+    expect(page.locator("#cost-chart canvas")).to_be_visible()
+    press(page, "Pause")
+    hall.until(lambda status: status["state"] == "paused")
+    expect(page.locator("#events")).to_contain_text("pause from")
+
+    page.locator("#knobs .row", has_text="valve_east").click()
+    expect(page.locator("#channel-chart canvas")).to_be_visible()
+    page.get_by_label("Value").fill("101")
+    press(page, "Freeze")
+    expect(page.locator("#edit-problem")).to_contain_text("0 to 100")
+    page.get_by_label("Value").fill("33")
+    press(page, "Freeze")
+    page.locator("#targets .row").click()
+    page.get_by_label("Value").fill("19")
+    page.keyboard.press("Enter")
+    press(page, "Resume")
+    hall.until(lambda status: status["targets"] == {"comfort": 19} and hall.valves["valve_east"] == 33)
+
+    run.kill()
+    expect(page.locator("#state")).to_have_text("stopped")
+    expect(page.get_by_role("button", name="Pause", exact=True)).to_be_disabled()
+    run.start()
+    expect_trials_to_go_on(page)
+    page.on("dialog", lambda question: question.accept())
+    press(page, "Stop")
+    assert run.process.wait(60) == 0
+
+
+def test_a_rig_on_a_broker_is_steered_and_the_broker_may_restart(page, dashboard, broker, run, hall):
+    page.goto(dashboard(run.rig, "--all", "--token", TOKEN))
+    page.get_by_label("Token").fill(TOKEN)
+    press(page, "Open")
+    page.locator(".rig", has_text="hall").click()
+    expect_trials_to_go_on(page)
+    broker.stop()
+    expect(page.locator("#problem")).to_contain_text("broker")
+    expect(page.locator("#state")).to_have_text("offline")
+    broker.start()
+    expect_trials_to_go_on(page)
+    expect(page.locator("#problem")).to_be_hidden()
+    press(page, "Pause")
+    expect(page.locator("#state")).to_have_text("paused")
+    run.kill()
+    expect(page.locator("#state")).to_have_text("offline")
+
+
+def test_many_rigs_many_knobs_and_odd_text_on_a_phone(page, dashboard, broker, hall):
+    names = [f"valve_{number}" for number in range(1000)]
+    odd = status(
+        state="faulted",
+        reason=MARKUP,
+        applied=dict.fromkeys([MARKUP, *names], 5),
+        knobs=dict.fromkeys(names, knob(unit=MARKUP)),
+        questions=[QUESTION | {"text": MARKUP}],
+        agents={"east": {"problem": "silent for too long", "age": 300}},
+    )
+    bare = {"state": "tuning", "reason": "", "trials": 1, "best": {}, "applied": {}}
+    for name, shown in ({f"rig {n}": bare for n in range(99)} | {"hall": odd, "junk": [1]}).items():
+        hall.connection.publish(f"trimtab/{name}/status", json.dumps(shown), retain=True)
+        hall.connection.publish(f"trimtab/{name}/availability", "online", retain=True)
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(dashboard("--broker", f"{broker.host}:{broker.port}"))
+    expect(page.locator("#census")).to_have_text("1 faulted · 99 tuning")
+    page.locator(".rig").first.click()
+    expect(page.locator("#reason")).to_have_text(MARKUP)
+    expect(page.locator("#health")).to_contain_text(re.compile("agent east.*silent for too long", re.DOTALL))
+    assert page.locator("main img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+    page.get_by_label("Filter knobs").fill("_999")
+    expect(page.locator('#knobs .row [data-slot="name"]')).to_have_text(["valve_999"])
+    press(page, "better")
+    answer = json.loads(wait_for(lambda: hall.heard["command"])[0])
+    assert answer | {"id": 0} == {"command": "rate", "sensor": "liking", "value": 1, "trial": 4, "id": 0}
