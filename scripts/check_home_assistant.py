@@ -26,10 +26,10 @@ from tests.brokers import Broker
 RIG = """
 name = "Große Halle"
 links.broker = {{ kind = "mqtt", host = "127.0.0.1", port = {port} }}
-links.plant = {{ kind = "command", command = "echo 20.5" }}
+links.plant = {{ kind = "command" }}
 knobs.valve = {{ link = "broker", topic = "valve", range = [0, 100], start = 40, resolution = 1, unit = "%" }}
 knobs.{tiny} = {{ link = "broker", topic = "gain", range = [0, 0.001], start = 0.0005 }}
-sensors.room = {{ link = "plant", unit = "°C" }}
+sensors.room = {{ link = "plant", command = "echo 20.5", unit = "°C" }}
 goal = {{ minimize = "(room + valve / 10 - comfort)**2", targets.comfort = 21 }}
 trial.settle = "200ms"
 supervision = {{ link = "broker", allow = {allow} }}

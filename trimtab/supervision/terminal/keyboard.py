@@ -30,6 +30,11 @@ class Keyboard:
 
     def pressed(self) -> str:
         """The key pressed since the last call, if there was just one: an arrow or a paste is no answer."""
+        typed = self.typed().strip().lower()
+        return typed if len(typed) == 1 else ""
+
+    def typed(self) -> str:
+        """All that was typed since the last call."""
         # A background job that touched its terminal would be suspended, loop and all.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTTIN, signal.SIGTTOU})
         with suppress(OSError, termios.error):
@@ -39,8 +44,7 @@ class Keyboard:
                 self._modes = termios.tcgetattr(self._descriptor)
                 tty.setcbreak(self._descriptor)
             if select.select([self._descriptor], [], [], 0)[0]:
-                typed = os.read(self._descriptor, 4096).decode(errors="replace").strip().lower()
-                return typed if len(typed) == 1 else ""
+                return os.read(self._descriptor, 4096).decode(errors="replace")
         return ""
 
     def release(self) -> None:

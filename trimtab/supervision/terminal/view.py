@@ -35,7 +35,7 @@ def render(status: Status, history: Sequence[float], size: ConsoleDimensions) ->
     question = [Text(), _question(status["questions"][0])] if status["questions"] else []
     rows = max(size.height - CURVE_ROWS - 11 - 2 * len(question), 2)
     sides = Table.grid(padding=(0, 4))
-    sides.add_row(_knobs(status, rows), _sensors(status, rows) if width >= 80 else "")
+    sides.add_row(knob_table(status, rows), sensor_table(status, rows) if width >= 80 else "")
     title = Text.assemble(("trimtab ", "dim"), (status["name"], "bold"))
     return Panel(
         Group(*parts, sides, *question), title=title, title_align="left", border_style=colour, width=width
@@ -81,7 +81,7 @@ def _table(names: str, *numbers: str, hidden: int) -> Table:
     return table
 
 
-def _knobs(status: Status, rows: int) -> Table:
+def knob_table(status: Status, rows: int) -> Table:
     table = _table("knob", "applied", "", "best", hidden=len(status["knobs"]) - rows)
     for name, knob in islice(status["knobs"].items(), rows):
         applied, best = status["applied"].get(name), status["best"].get(name)
@@ -101,7 +101,7 @@ def _slider(knob: KnobStatus, applied: float | None, best: float | None) -> Text
     return Text.assemble(*cells)
 
 
-def _sensors(status: Status, rows: int) -> Table:
+def sensor_table(status: Status, rows: int) -> Table:
     table = _table("sensor", "value", "age", hidden=len(status["sensors"]) - rows)
     troubled_first = sorted(status["sensors"].items(), key=lambda item: not item[1]["problem"])
     for name, sensor in troubled_first[:rows]:
