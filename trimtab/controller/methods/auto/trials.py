@@ -1,0 +1,106 @@
+"""The trials that the model remembers, and the log that collects new ones for it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.controller.arrays import Array, Indices, Mask
+from trimtab.controller.method import Observation
+from trimtab.controller.state import Stateful
+
+# A slow plant answers to a blend of the present inputs and these running means of the earlier ones.
+ECHO_POLES = np.array([0.0, 0.6, 0.87, 0.96])
+BACKLOG = 200  # new trials that reach the model, however many were told at once
+
+
+class Trials(NamedTuple):
+    """One row a trial, oldest first."""
+
+    inputs: Array  # the knobs, then the context
+    echoes: Array  # [trial, pole, input]: each running mean, less the trial's own inputs
+    values: Array  # the readings, if any, then the cost
+    clock: Array  # counts trials, failed ones too
+    repeats: Array  # how many trials in a row at one setting were averaged into this row
+
+    @property
+    def rows(self) -> int:
+        return len(self.clock)
+
+    def take(self, rows: Indices | Mask | slice) -> "Trials":
+        return Trials(*(column[rows] for column in self))
+
+    def widened(self, inputs: Array) -> "Trials":
+        """Files trials from before the first context under that context."""
+        missing = inputs[self.inputs.shape[1] :]
+        if not len(missing):
+            return self
+        return self._replace(
+            inputs=np.hstack([self.inputs, np.tile(missing, (self.rows, 1))]),
+            echoes=np.pad(self.echoes, [(0, 0), (0, 0), (0, len(missing))]),
+        )
+
+
+def joined(*parts: Trials | None) -> Trials:
+    present = [part for part in parts if part is not None]
+    latest = present[-1].inputs[-1]
+    columns = zip(*(part.widened(latest) for part in present), strict=True)
+    return Trials(*map(np.concatenate, columns))
+
+
+class Log(Stateful):
+    """Takes each observation in a few microseconds, and holds it until the model next learns."""
+
+    STATE = ("clock", "context", "_means", "_fresh", "unasked")
+
+    def __init__(self) -> None:
+        self.clock = 0
+        self.context: Array = np.empty(0)
+        self._means: Array | None = None
+        self._fresh: list[list[Array]] = []  # the columns of Trials
+        self.unasked = False  # whether any fresh trial came from elsewhere
+
+    def __len__(self) -> int:
+        return len(self._fresh)
+
+    def add(self, observation: Observation, repeat: bool) -> None:
+        if observation.context is not None:
+            self.context = observation.context.copy()
+        inputs = np.concatenate([observation.point, self.context])
+        echoes = self.echoes(inputs)
+        self._means = inputs + ECHO_POLES[:, None] * echoes
+        self.clock += 1
+        if np.isnan(observation.cost):
+            return
+        self.unasked |= not observation.asked
+        values = np.append([] if observation.readings is None else observation.readings, observation.cost)
+        row = [inputs[None], echoes[None], values[None], np.array([self.clock - 1.0]), np.ones(1)]
+        if repeat and self._fresh and np.array_equal(self._fresh[-1][0], row[0]):
+            *earlier, count = self._fresh.pop()
+            row = [old + (new - old) / (count + 1) for old, new in zip(earlier, row, strict=False)]
+            row.append(count + 1)
+        self._fresh.append(row)
+        if len(self._fresh) >= 2 * BACKLOG:
+            self._fresh = self._thinned()
+
+    def echoes(self, inputs: Array) -> Array:
+        """Those of a trial made next."""
+        echoes = np.zeros((len(ECHO_POLES), len(inputs)))
+        if self._means is not None:
+            known = self._means.shape[1]
+            echoes[:, :known] = self._means - inputs[:known]
+        return echoes
+
+    def fresh(self) -> Trials | None:
+        return joined(*(Trials(*row) for row in self._thinned())) if self._fresh else None
+
+    def clear(self) -> None:
+        self._fresh, self.unasked = [], False
+
+    def _thinned(self) -> list[list[Array]]:
+        """The newest, the cheapest, and an even spread of the rest."""
+        count, third = len(self._fresh), BACKLOG // 3
+        if count <= BACKLOG:
+            return self._fresh
+        cheapest = np.argsort([row[2][0, -1] for row in self._fresh], kind="stable")[:third]
+        spread = np.linspace(0, count - third, third, endpoint=False).astype(int)
+        return [self._fresh[i] for i in sorted({*cheapest, *spread, *range(count - third, count)})]
