@@ -51,8 +51,8 @@ class Probing(Search):
             return self.iterator.trial[None].copy()
         if self._one_sided():
             return _forward_probes(self.centre, WIDTHS[0])
-        widths = self._widths if self.noise else np.full_like(self._widths, WIDTHS[max(self._level, 1)])
-        offsets = np.diag(np.maximum(widths, self.problem.region.grid.resolution))
+        widths = self._widths if self.noise else WIDTHS[max(self._level, 1)]
+        offsets = np.diag(self.at_least_a_notch(widths))
         if self.noise or self.tracking:  # slopes hold about as far as the probes reach
             self.iterator.reach = 2 * float(offsets.max())
         # The two sides of a knob follow each other, so that drift falls on both alike.

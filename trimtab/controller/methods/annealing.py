@@ -55,7 +55,7 @@ class Annealing(Search):
         if self._leaping:  # one knob, by a heavy-tailed distance: this is what crosses ridges
             batch[0] = self._walker
             axis = int(knob * len(self._walker))
-            leap = self._longest / 2 * math.tan(math.pi * (size - 0.5))
+            leap = self._longest / 2 * math.tan(2.8 * (size - 0.5))
             batch[0, axis] = abs((batch[0, axis] + leap + 1) % 2 - 1)
         else:
             normal, grain = self._normals[len(self._uniforms) - 1], self.problem.region.grid.resolution

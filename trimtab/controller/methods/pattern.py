@@ -100,12 +100,12 @@ class Pattern(Search):
             self._steps.insert(knobs, length)
             del self._steps[knobs + len(self._moves) :]
         elif self.may_restart:
-            finest = np.maximum(self.problem.region.grid.resolution, FINEST)
+            finest = self.at_least_a_notch(FINEST)
             if (np.abs(self._steps[:knobs]) <= finest).all():
                 self.restart()
 
     def _reset(self) -> None:
-        self._steps = np.maximum(self.first_step(0.2), self.problem.region.grid.resolution).tolist()
+        self._steps = self.at_least_a_notch(self.first_step(0.2)).tolist()
         self._turn = 0
 
 

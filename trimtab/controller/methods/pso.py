@@ -35,13 +35,15 @@ class Swarm(Search):
             self._best_costs[:] = np.inf
             self._speeds[:] = 0
             self._jitter = self.first_step(0.1)
-            self._places = np.clip(self.centre + self.first_step(0.4) * rng.uniform(-1, 1, shape), 0, 1)
+            self._places = np.clip(
+                self.centre + self.at_least_a_notch(self.first_step(0.4)) * rng.uniform(-1, 1, shape), 0, 1
+            )
             return self._places.copy()
         own, shared = PULL * rng.random((2, *shape))
         self._speeds *= INERTIA
         self._speeds += own * (self._bests - self._places) + shared * (self.centre - self._places)
         # The leader has nothing to pull it, so it searches locally. Without that a small swarm stalls.
-        shake = np.maximum(self._jitter, self.problem.region.grid.resolution / 2) * rng.standard_normal(shape)
+        shake = self.at_least_a_notch(2 * self._jitter) / 2 * rng.standard_normal(shape)
         leader = self._best_costs.argmin()
         self._speeds[leader] = self.centre - self._places[leader] + shake[leader]
         if self.noise:

@@ -62,14 +62,11 @@ class Surrogate(Search):
         """A Latin hypercube around the incumbent."""
         knobs = self.problem.knobs
         levels = np.tile(np.linspace(-1, 1, knobs + 2)[:, None], knobs)
-        return self.centre + self._reach() * self.problem.rng.permuted(levels, axis=0)
-
-    def _reach(self) -> Array:
-        return np.maximum(self._radius, self.problem.region.grid.resolution)
+        return self.centre + self.at_least_a_notch(self._radius) * self.problem.rng.permuted(levels, axis=0)
 
     def _lowest(self, surface: Smoother, curiosity: float) -> Array:
         """Searches the trusted box by sampling ever closer around the best candidates."""
-        region, reach = self.problem.region, self._reach()
+        region, reach = self.problem.region, self.at_least_a_notch(self._radius)
         elite, spread = self.centre[None], reach / 2
         for _ in range(ROUNDS):
             drawn = elite.mean(0) + spread * self.problem.rng.standard_normal((CANDIDATES, len(reach)))

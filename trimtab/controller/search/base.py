@@ -74,6 +74,10 @@ class Search(Method):
         reach = 2 * float(np.median(self.problem.region.grid.max_step))
         return min(wanted / 2 if self.tracking else wanted, reach)
 
+    def at_least_a_notch(self, length: Array | float) -> Array:
+        """`length` for each knob, or its resolution where a shorter move would be rounded away."""
+        return np.maximum(length, self.problem.region.grid.resolution)
+
     def recheck_soon(self) -> None:
         self._due = 0
 
@@ -87,7 +91,9 @@ class Search(Method):
         """Hops away from the best valley so far. `recentre` follows once the new place is measured."""
         self._record = min(self._record, _priced(self.centre, self.centre_cost), key=_cost)
         rng = self.problem.rng
-        hop = self.first_step(0.5) * 0.1 ** rng.random() * rng.standard_normal(self.problem.knobs)
+        hop = self.at_least_a_notch(self.first_step(0.5) * 0.1 ** rng.random()) * rng.standard_normal(
+            self.problem.knobs
+        )
         self._suspects = [_priced(self.problem.region.grid.snap(self._record[:-1] + hop), math.nan)]
         self._checkpoint = self._nowhere()
 
@@ -136,9 +142,9 @@ class Search(Method):
         if not (self.problem.cost and self.history.count):
             self.forget_costs()
             return
-        before = self.history.nearest(self.centre, NEARBY).costs.std()
+        before = np.ptp(self.history.nearest(self.centre, NEARBY).costs)
         self.history.reprice(self.price)
-        after = self.history.nearest(self.centre, NEARBY).costs.std()
+        after = np.ptp(self.history.nearest(self.centre, NEARBY).costs)
         self._recheck.rescale(float(after / before) if before and after else 1.0)
         for priced in (*self._suspects, self._lead, self._checkpoint, self._record):
             priced[-1] = self.repriced(priced[:-1], priced[-1])

@@ -23,7 +23,9 @@ class Smoother:
         spread = np.maximum(spread, max(THINNEST**2 * spread[-1], 1e-30))
         self._whiten = axes / np.sqrt(spread * len(spread))
         self._nodes = offsets @ self._whiten
-        self._level, self._scale = costs.mean(), costs.std() or 1.0
+        self._level = np.median(costs)
+        self._scale = self._level - costs.min() or 1.0
+        costs = np.minimum(costs, self._level + 1000 * self._scale)  # a cost that means "never" is no slope
 
         strengths, modes = np.linalg.eigh(self._kernel(self._nodes))
         loads = (costs - self._level) / self._scale @ modes

@@ -1,0 +1,66 @@
+"""`trimtab explore`: a person walks the settings along a spiral, and keeps the ones that feel right."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trimtab.cli.options import RigArgument, StateOption, state_folder
+from trimtab.errors import BadInput, TrimtabError
+
+
+def explore(
+    rig: RigArgument,
+    state: StateOption = None,
+    grades: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=9, help="How many settings to grade. [default: 3, or as saved]"),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Where the grades are kept. [default: RIG.grades.json]"),
+    ] = None,
+) -> None:
+    """Tune by ear or feel, with two controls."""
+    from trimtab.cli.exploring.grades import Grades
+    from trimtab.cli.exploring.screen import Screen
+    from trimtab.cli.exploring.walk import Walk
+    from trimtab.cli.run import compiling_notice, signals_stop
+    from trimtab.cli.session import Session
+    from trimtab.cli.wiring import load, simulated_speed
+    from trimtab.drivers.clock import RealClock
+    from trimtab.journal.lock import exclusive
+    from trimtab.simulators.rehearsal import trial_length
+    from trimtab.supervision.observers import observers
+
+    loaded, folder = load(rig), state_folder(rig, state)
+    table = Grades(output or rig.with_name(f"{rig.stem}.grades.json"), loaded.plan.knobs, grades)
+    if not (os.isatty(0) and os.isatty(2)):
+        raise BadInput("explore needs a terminal, since it is steered with keys")
+    loaded = replace(loaded, plan=replace(loaded.plan, trials=None))
+    speed = simulated_speed(loaded)
+    with ExitStack() as stack:
+        if speed is None:  # a simulator that would jump through time takes a second to settle instead
+            speed = max(trial_length(loaded), 1.0)
+        else:
+            stack.enter_context(exclusive(rig))
+        with compiling_notice():
+            # The rig's own journal, so that a latched fault and the last setting carry over both ways.
+            session = stack.enter_context(
+                Session(loaded, folder, clock=lambda uptime: RealClock(uptime, speed))
+            )
+        walk = Walk(table, session.inbox.command, session.loop.memo)
+        stack.enter_context(signals_stop(walk.leave))
+        session.observers += observers(session.rig, folder, session.inbox, session.links, terminal=False)
+        session.observers.append(Screen(walk))
+        status = session.run()
+        session.close()
+    print(f"The grades are in {table.path}." if table.path.exists() else "No grade was committed.")
+    if status["state"] == "faulted":
+        raise TrimtabError(f"{loaded.name} faulted: {status['reason']}")
+
+
+COMMANDS = (explore,)
