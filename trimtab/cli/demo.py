@@ -61,7 +61,7 @@ def _watch(rig: "Rig", trials: int | None, as_json: bool) -> None:
     rig = replace(rig, plan=replace(rig.plan, trials=trials))
     speed = trial_length(rig) / WATCHABLE_TRIAL
     with TemporaryDirectory(prefix="trimtab-") as state, dashboard_process(Path(state)) as url:
-        print(f"The dashboard is at {url}. Ctrl-C ends the demo.", file=sys.stderr, flush=True)
+        print(f"The dashboard is at {url} until Ctrl-C.", file=sys.stderr, flush=True)
         webbrowser.open(url)
         status = run_rig(rig, Path(state), as_json=as_json, clock=lambda uptime: RealClock(uptime, speed))
         if status["trials"] == trials and sys.stdin.isatty():

@@ -1,4 +1,4 @@
-"""`trimtab rehearse` and `trimtab simulate`: a rig file against a simulator, inside this process or on a wire."""
+"""`trimtab rehearse` and `trimtab simulate`: a rig file against a simulator, in this process or on a wire."""
 
 import shlex
 import tomllib

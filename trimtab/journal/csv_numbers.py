@@ -111,7 +111,7 @@ class Numbers:
         if mark := self._decimal_mark(doubtful[1]):
             return meanings[mark]
         raise ValueError(
-            f"may be {meanings['.']:g} or {meanings[',']:g}; say which with --decimal point or --decimal comma"
+            f"is {meanings['.']:g} with --decimal point, and {meanings[',']:g} with --decimal comma; say which"
         )
 
     def _decimal_mark(self, seen: str) -> str | None:
@@ -127,7 +127,7 @@ class Numbers:
 
 def _plain(cell: str) -> str:
     """Without typography, and without the ' or ="..." that keeps a cell text in a spreadsheet."""
-    text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("’", "'")
+    text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("\u2019", "'")
     return text.strip().lstrip("'=").strip('" ').lower()
 
 

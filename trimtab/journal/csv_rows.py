@@ -52,7 +52,8 @@ class Rows:
         columns = [Column(k.name, k.unit, k.low - k.tolerance, k.high + k.tolerance) for k in plan.knobs]
         columns += [Column(sensor.name, sensor.unit, *(sensor.plausible or ())) for sensor in plan.sensors]
         self._columns = columns
-        self._ranges = [(knob.low, knob.high) for knob in plan.knobs] + [s.plausible for s in plan.sensors]
+        self._ranges = {column.name: (column.low, column.high) for column in columns}
+        self._ranges |= {knob.name: (knob.low, knob.high) for knob in plan.knobs}
         self._low, self._high = np.array([(column.low, column.high) for column in columns]).T
         self._needed = needed(plan, goal)
         required = [column.name for column in compress(columns, self._needed)]
@@ -105,21 +106,17 @@ class Rows:
         empty, outside = np.isnan(values), (values < self._low) | (values > self._high)
         # In an export, a row without readings is a trial that failed, which is worth knowing.
         gaps = empty[:, :knobs] if self._sheet.is_export else empty[:, self._needed]
-        blank, lacking, wild = (
-            empty.all(axis=1).tolist(),
-            gaps.any(axis=1).tolist(),
-            outside.any(axis=1).tolist(),
-        )
         usable = []
-        for row, line in enumerate(lines):
-            if blank[row]:
+        verdicts = np.column_stack([empty.all(axis=1), gaps.any(axis=1), outside.any(axis=1)]).tolist()
+        for row, (line, (blank, lacking, wild)) in enumerate(zip(lines, verdicts, strict=True)):
+            if blank:
                 continue
-            if lacking[row]:
+            if lacking:
                 self._skip(line, "a value is missing")
-            elif wild[row]:
+            elif wild:
                 place = int(outside[row].argmax())
-                low, high = self._ranges[place] or ()
-                cell = f"{self._columns[place].name} = {values[row, place]:g}"
+                name = self._columns[place].name
+                cell, (low, high) = f"{name} = {values[row, place]:g}", self._ranges[name]
                 self._refuse(line, f"{cell} is outside its range in the rig file, {low:g} to {high:g}")
             elif self._goal.void_when and (void := self._goal.void(values[row, knobs:], values[row, :knobs])):
                 self._skip(line, f"{void}, which makes a trial void")

@@ -36,8 +36,9 @@ class Times:
                 number < UNIX_SECONDS[0] and not SPREADSHEET_DAYS[0] <= number < SPREADSHEET_DAYS[1]
             )
         elif match := _SHORT_FIRST.search(cell[:LONGEST]):
-            if int(match[1]) > 12 or int(match[3]) > 12 or match[2] == ".":
-                self._day_first.add(int(match[3]) <= 12)
+            first, second = int(match[1]), int(match[3])
+            if max(first, second) > 12 or match[2] == ".":  # dots are for days first
+                self._day_first.add(second <= 12)
 
     def read(self, cell: str) -> float:
         """Seconds since 1970, or `UNDATED` where the cell names no day. A `ValueError` names the cell."""

@@ -7,15 +7,14 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from trimtab.configs.links import Channel
 from trimtab.controller.inbox import Inbox, Report
 from trimtab.controller.ports import Link
 from trimtab.simulators.plant import Plant
 from trimtab.simulators.settings import Fault, SimulatorPlan
+from trimtab.simulators.wiring import channels
 
 USUAL_LENGTH = {"spike": 0.0, "reboot": 2.0}
 Late = deque[tuple[float, str, float]]  # when it arrives, its name, its value
@@ -104,8 +103,7 @@ class FaultyLink(Link):
             return [member for name in fault.on for member in inputs.members(name)]
         if not fault.on:
             return [sensor.name for sensor in self._plan.sensors]
-        channels: tuple[Channel[Any, Any], ...] = (*self._plan.knobs, *self._plan.sensors)
-        return [channel.name for channel in channels if {channel.name, channel.table} & set(fault.on)]
+        return [one.name for one in channels(self._plan) if one.name in fault.on or one.table in fault.on]
 
     def _catch_up(self) -> float:
         now = self._inbox.clock.now()

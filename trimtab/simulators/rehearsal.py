@@ -52,7 +52,7 @@ class Rehearsal:
         else:
             self.plant = wiring.make_plant(str(table.plant), whole)
 
-        for name in table.signals.keys() - (known := _names(whole)):
+        for name in table.signals.keys() - set(known := wiring.names(wiring.channels(whole))):
             mistakes.add(f"rehearsal.signals.{name}", None, f"no such knob or sensor; {suggest(name, known)}")
         for mistake in wiring.mistakes(self.plant, whole, "rehearsal", "rehearsal.signals.{table}"):
             mistakes.add(*mistake)
@@ -64,7 +64,7 @@ class Rehearsal:
         return self.table.interval or self.plant.interval
 
     def link(self, name: str, inbox: Inbox, read_back: Collection[str] = ()) -> Link:
-        """Stands in for the rig's link of that name. It reports the real value of the knobs in `read_back`."""
+        """Stands in for the rig's link of that name. The knobs in `read_back` report their real value."""
         plan = self._plans[name]
         knobs = tuple(
             replace(knob, address=KnobAddress(signal=knob.address.signal, read_back=knob.name in read_back))
@@ -77,7 +77,7 @@ class Rehearsal:
     def _strikes(self, fault: Fault, plan: SimulatorPlan) -> bool:
         if fault.kind == "change":  # the links share the plant, so one of them changes it
             return plan.name == next(iter(self._plans))
-        return not fault.on or not _names(plan).isdisjoint(fault.on)
+        return not fault.on or not set(fault.on).isdisjoint(wiring.names(wiring.channels(plan)))
 
 
 def table_of(rig: Rig) -> dict[str, Any]:
@@ -85,7 +85,7 @@ def table_of(rig: Rig) -> dict[str, Any]:
     simulated = [link for link in rig.links.values() if link.kind == "simulator"]
     if rig.rehearsal is not None or not simulated:
         return dict(rig.rehearsal or {})
-    channels = (*simulated[0].knobs, *simulated[0].sensors)
+    channels = wiring.channels(simulated[0])
     signals = {channel.name: channel.address.signal for channel in channels if channel.address.signal}
     return simulated[0].settings.model_dump(exclude={"speed"}, exclude_defaults=True) | {"signals": signals}
 
@@ -95,11 +95,6 @@ def trial_length(rig: Rig) -> float:
     plan = rig.plan
     settle = plan.max_settle if plan.settle is None else plan.settle
     return max(settle + plan.measure, *(knob.dwell for knob in plan.knobs)) or 1.0
-
-
-def _names(plan: SimulatorPlan) -> set[str]:
-    channels: tuple[Channel[Any, Any], ...] = (*plan.knobs, *plan.sensors)
-    return {name for channel in channels for name in (channel.name, channel.table)}
 
 
 def _simulated(link: LinkPlan[Any, Any, Any], table: RehearsalTable) -> SimulatorPlan:

@@ -43,22 +43,22 @@ class Fault(Settings):
 
 
 class PlantKeys(Settings):
-    size: int | None = Field(None, ge=1, strict=True)
+    size: int | None = Field(default=None, ge=1, strict=True)
     """How many zones or speakers. By default, as many as the longest vector of knobs has."""
-    seed: int = Field(0, ge=0, strict=True)
+    seed: int = Field(default=0, ge=0, strict=True)
     """Picks the plant, its weather, its noise and its random faults."""
-    noise: Number = Field(1, ge=0)
+    noise: Number = Field(default=1, ge=0)
     """Sensor noise, as a multiple of the usual."""
     inputs: dict[str, Number | list[Number]] = Field(default_factory=dict)
     """Values for those of the plant's inputs that are no knobs."""
     interval: PositiveDuration | None = None
     """How often the sensors are read. Each plant has its own default."""
-    faults: tuple[Fault, ...] = Field((), max_length=1000)
+    faults: tuple[Fault, ...] = Field(default=(), max_length=1000)
 
 
 class SimulatorSettings(PlantKeys):
     plant: PlantName
-    speed: Number | None = Field(None, gt=0, le=1e7)
+    speed: Number | None = Field(default=None, gt=0, le=1e7)
     """Simulated seconds per real second, for watching. Without it, time jumps."""
 
 

@@ -1,6 +1,6 @@
 """Matches a rig's knobs and sensors with a plant's inputs and outputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from trimtab.configs.links import Channel, Mistake
@@ -16,6 +16,15 @@ def make_plant(name: str, plan: SimulatorPlan) -> Plant:
     longest = max((knob.index + 1 for knob in plan.knobs if knob.index is not None), default=0)
     size = plan.settings.size or longest
     return kind(size if size in kind.sizes else None, plan.settings.seed)
+
+
+def channels(plan: SimulatorPlan) -> tuple[Channel[Any, Any], ...]:
+    return *plan.knobs, *plan.sensors
+
+
+def names(some: Iterable[Channel[Any, Any]]) -> list[str]:
+    """What a rig file may call them: by table, or member by member."""
+    return list({name: None for channel in some for name in (channel.table, channel.name)})
 
 
 def places(signals: Signals, channel: Channel[Any, Any]) -> range:
@@ -48,8 +57,7 @@ def mistakes(plant: Plant, plan: SimulatorPlan, at: str, signal_key: str) -> Ite
         if not count or (isinstance(value, list) and len(value) != count):
             yield Mistake(f"{at}.inputs.{name}", value, f"the plant's inputs are {plant.inputs}")
     for group, signals in ("knobs", plant.inputs), ("sensors", plant.outputs):
-        channels = getattr(plan, group)
-        lost = {channel.table: channel for channel in channels if len(places(signals, channel)) != 1}
+        lost = {one.table: one for one in getattr(plan, group) if len(places(signals, one)) != 1}
         for table, channel in lost.items():
             remedy = f"the plant has {signals}; name a signal of the same length, or one member as NAME_1"
             yield Mistake(signal_key.format(group=group, table=table), channel.address.signal, remedy)
@@ -57,11 +65,9 @@ def mistakes(plant: Plant, plan: SimulatorPlan, at: str, signal_key: str) -> Ite
 
 
 def _fault_mistakes(plant: Plant, plan: SimulatorPlan, key: str) -> Iterator[Mistake]:
-    sensors = {name: None for sensor in plan.sensors for name in (sensor.table, sensor.name)}
-    channels = sensors | {name: None for knob in plan.knobs for name in (knob.table, knob.name)}
     interval = plan.settings.interval or plant.interval
     for fault in plan.settings.faults:
-        known = sensors if fault.kind in ("spike", "invalid") else channels
+        known = names(plan.sensors if fault.kind in ("spike", "invalid") else channels(plan))
         for name in fault.on:
             if fault.kind == "change" and not plant.inputs.places(name):
                 yield Mistake(key, name, f"a change sets one of the plant's inputs: {plant.inputs}")

@@ -37,7 +37,7 @@ class Order:
 
     def _value(self, slot: Slot, word: str) -> tuple[str, float]:
         base = BASES.get(slot.style[-1:])
-        return slot.knob, self._wordings[slot.knob].read(float(int(word, base)) if base else word)
+        return slot.knob, self._wordings[slot.knob].from_word(float(int(word, base)) if base else word)
 
 
 def worded(wanted: Sequence[Wanted], values: Mapping[str, float]) -> str | None:
@@ -70,4 +70,6 @@ def worded(wanted: Sequence[Wanted], values: Mapping[str, float]) -> str | None:
 def _raw(wanted: Wanted, value: float) -> float | str | None:
     if not math.isfinite(value):
         return None
-    return wanted.place.write(value) if wanted.place.values else float(f"{wanted.place.to_device(value):.7g}")
+    return (
+        wanted.place.to_word(value) if wanted.place.values else float(f"{wanted.place.to_device(value):.7g}")
+    )

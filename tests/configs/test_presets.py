@@ -1,0 +1,43 @@
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+
+from trimtab.cli.wiring import parse
+from trimtab.configs import presets
+from trimtab.testing import rehearse
+
+
+def load(name):
+    return parse(presets.text(name), Path(name))
+
+
+def test_every_file_is_offered():
+    found = {
+        path.name.removesuffix(".toml") for path in files(presets).iterdir() if path.name.endswith(".toml")
+    }
+    assert found == set(presets.NAMES)
+
+
+@pytest.mark.parametrize("name", presets.NAMES)
+def test_a_preset_improves_in_rehearsal_without_a_trip(name):
+    rig = load(name)
+    outcome = rehearse(rig)
+    assert (outcome.status["state"], outcome.status["trials"]) == ("stopped", rig.plan.trials)
+    assert not [notice for notice in outcome.notices if notice.kind in ("breach", "fault")]
+
+    # Judged by a fresh measurement at the best setting, not by the tuner's own estimate.
+    knobs = tuple(replace(knob, start=outcome.status["best"][knob.name]) for knob in rig.plan.knobs)
+    tuned = rehearse(replace(rig, plan=replace(rig.plan, knobs=knobs)), trials=1).trials[0].cost
+    start = outcome.trials[0].cost
+    assert tuned < (start / 2 if start > 0 else 2 * start)
+
+
+@pytest.mark.parametrize("name", ["radiators", "heating-curve", "pid", "fibre"])
+def test_motors_and_flash_have_wear_limits(name):
+    assert all(knob.dwell and knob.writes_per_hour for knob in load(name).plan.knobs)
+
+
+def test_the_tclab_heaters_end_switched_off():
+    assert rehearse(load("tclab"), trials=4).plant.inputs["heaters"].tolist() == [0, 0]

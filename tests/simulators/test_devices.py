@@ -1,0 +1,65 @@
+import threading
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from trimtab.cli.session import Session
+from trimtab.cli.wiring import parse
+from trimtab.configs import presets
+from trimtab.drivers.clock import RealClock
+from trimtab.drivers.codecs.records import Extractor, Place, Wanted
+from trimtab.simulators.devices import redirect
+from trimtab.simulators.devices.speech import worded
+from trimtab.simulators.devices.stage import Stage
+from trimtab.simulators.rehearsal import Rehearsal, trial_length
+
+
+@pytest.mark.parametrize(
+    ("name", "wire"), [*((name, "serial") for name in presets.NAMES), ("heating", "mqtt")]
+)
+def test_a_preset_runs_over_its_real_links(name, wire, broker):
+    rig = parse(redirect.on_a_wire(parse(presets.text(name), Path(name)), wire), Path(name))
+    rehearsal, address = Rehearsal(rig), (broker.host, broker.port)
+    speed = trial_length(rig) / 0.3
+    with Stage(rig, rehearsal, RealClock(speed=speed), address) as stage:
+        server = threading.Thread(target=stage.serve)
+        server.start()
+        try:
+            copy = parse(redirect.redirected(rig, stage.ports, address, speed, speed / 20), Path(name))
+            with Session(copy, None, trials=3) as session:
+                status = session.run()
+                trials = [trial for _, trial in session.journal.reader.trials()]
+        finally:
+            stage.end()
+            server.join()
+    assert (status["state"], len(trials)) == ("stopped", 3)
+    assert trials[0].setting.tolist() != trials[2].setting.tolist()
+    assert all(trial.failure is None for trial in trials)
+
+
+PLACES = [
+    [Place()],
+    [Place(scale=0.1, offset=-40)],
+    [Place(), Place(), Place()],
+    [Place(column=3, columns=4), Place(column=1)],
+    [Place(key="a.b"), Place(key="a.c"), Place(key="switch:0")],
+    [Place(key="rooms"), Place(key="rooms")],
+    [Place(key="all", column=2)],
+]
+
+
+@given(st.sampled_from(PLACES), st.lists(st.floats(-1e4, 1e4), min_size=3, max_size=3))
+def test_the_links_read_what_a_stand_in_says(places, numbers):
+    wanted = [Wanted(f"sensor_{number}", place, table="sensor") for number, place in enumerate(places)]
+    values = dict(zip((one.name for one in wanted), numbers, strict=False))
+    assert Extractor(wanted).extract(worded(wanted, values)).values == pytest.approx(values, abs=0.01)
+
+
+def test_the_copy_keeps_comments_and_drops_the_real_brokers_login():
+    text = presets.text("radiators").replace("port = 1883", 'username = "me"\npassword_env = "SECRET"')
+    copy = redirect.redirected(parse(text, Path("radiators")), {}, ("127.0.0.1", 4321), 3600, 600)
+    rig = parse(copy, Path("copy"))
+    assert "walls are slow" in copy and "SECRET" not in copy
+    assert (rig.links["broker"].settings.port, rig.plan.settle, rig.plan.knobs[0].dwell) == (4321, 12, 1)
