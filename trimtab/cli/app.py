@@ -27,7 +27,8 @@ def build() -> typer.Typer:
     for name in MODULES:
         if find_spec(f"trimtab.cli.{name}"):
             for command in import_module(f"trimtab.cli.{name}").COMMANDS:
-                app.command(command.__name__.rstrip("_"))(command)
+                settings = getattr(command, "context_settings", None)
+                app.command(command.__name__.rstrip("_"), context_settings=settings)(command)
     return app
 
 

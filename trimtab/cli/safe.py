@@ -44,6 +44,8 @@ class _NoJournal:
     def save(self, batch: "Batch") -> int:
         return 0
 
+    def set_latch(self, latched: bool) -> None: ...
+
 
 def _send_safe_values(rig: "Rig", folder: Path) -> None:
     from trimtab.cli.wiring import build_links
@@ -59,7 +61,7 @@ def _send_safe_values(rig: "Rig", folder: Path) -> None:
         stack.enter_context(exclusive(rig.path))
         store, past = _open_journal(rig, folder, stack)
         clock = RealClock(past.uptime)
-        inbox, recorder = Inbox(clock), Recorder(store, ThreadWorker(clock.wake), clock)
+        inbox, recorder = Inbox(clock), Recorder(store, lambda: ThreadWorker(clock.wake), clock)
         links = build_links(rig, inbox)
         equipment = Equipment(rig.plan, rig.goal, links, inbox, recorder, past.intent)
         for link in links.values():

@@ -130,7 +130,7 @@ class Session:
             history.remarks += again.remarks
             return adviser
 
-        self.recorder = Recorder(self.journal, new_worker(), clock, self.rig.journal.max_writes_per_day)
+        self.recorder = Recorder(self.journal, new_worker, clock, self.rig.journal.max_writes_per_day)
         counsel = Counsel(recover, new_worker, self.recorder, plan.think_timeout)
         self.loop = Loop(plan, goal, self.links, self.inbox, self.recorder, counsel, past)
         self.loop.observers = self.observers

@@ -24,7 +24,7 @@ class ReadBack:
 
 
 class Actuators:
-    """The only caller of `Link.write`."""
+    """The only caller of a link's writes."""
 
     def __init__(self, plan: Plan, guard: Guard, links: dict[str, Link], recorder: Recorder) -> None:
         self._knobs, self._shadow = plan.knobs, plan.shadow
@@ -58,6 +58,9 @@ class Actuators:
     @property
     def unreachable(self) -> str | None:
         return None if self._shadow else next(iter(self._away.values()), None)
+
+    def knobs_away(self) -> list[str]:
+        return [self._knobs[index].name for index in self._away if not self._shadow]
 
     def actual(self) -> Array:
         """What the devices hold, as far as is known."""
@@ -175,11 +178,10 @@ class Actuators:
                 waits.append(Wait(due, f"waiting for {name} to confirm its setting"))
             elif self._matches(index):  # a device that reports only changes had none to report
                 self._confirm(index)
+            elif seen.resends >= RESENDS and not self.is_safe:
+                self.fault = f"{name} ignores its commands: {self._mismatch(index)}, after {RESENDS} resends"
+                waits.append(Wait(now, self.fault))
             else:
-                if seen.resends >= RESENDS and not self.is_safe:
-                    self.fault = (
-                        f"{name} ignores its commands: {self._mismatch(index)}, after {RESENDS} resends"
-                    )
                 seen.resends += 1
                 self._unconfirmed.discard(index)
                 self._owed.add(index)
@@ -222,6 +224,6 @@ class Actuators:
                 self._unconfirmed.add(index)
         for name, batch in by_link.items():
             link = self._links[name]
-            link.write(batch)
+            (link.write_safe if self.is_safe else link.write)(batch)
             if link.read_back:
                 link.poll()

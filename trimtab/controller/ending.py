@@ -5,7 +5,7 @@ import math
 from trimtab.controller.aims import Aims
 from trimtab.controller.arrays import Array
 from trimtab.controller.counsel import Counsel
-from trimtab.controller.equipment import CONNECT_TIME, Equipment
+from trimtab.controller.equipment import CONNECT_TIME, Equipment, listed
 from trimtab.controller.events import State
 from trimtab.controller.guard import Wait
 
@@ -67,8 +67,8 @@ class Ending:
         thinking = not (self._counsel.current or self._counsel.fault)
         if (self._actuators.unsettled(now) or thinking) and now < self._give_up_at:
             return state, Wait(min(self._give_up_at, now + 1), reason)
-        if away := self._actuators.unreachable:
-            return self._finish("faulted", f"{reason}. Not every safe value could be sent: {away}")
+        if away := listed(self._actuators.knobs_away()):
+            return self._finish("faulted", f"{reason}. The safe values did not reach {away}")
         return self._finish(state, reason)
 
     @property

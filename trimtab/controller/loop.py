@@ -26,6 +26,7 @@ from trimtab.controller.trials import Trials
 GAP = 30.0  # a tick this late means that the process was suspended, and saw nothing meanwhile
 JOURNAL_PATIENCE = 60.0  # then a run with a budget gives up on its disk
 LAST_COMMIT = 5.0
+STATUS_EVERY = 60.0
 HELD = {"hold": "best", "revert": "start", "set": "chosen"}
 log = logging.getLogger(__name__)
 
@@ -59,6 +60,7 @@ class Loop:
         self._abort: str | None = None  # ends the run at the safe values, at once
         self._fatal: str | None = None
         self._due = math.inf
+        self._saved_status = -1, -math.inf  # its trial count and time; -1 when one is due at once
         self._seen: tuple[object, ...] = ()
 
     @property
@@ -97,6 +99,7 @@ class Loop:
         replies = [(command, self._obey(command, now)) for command in self._inbox.commands()]
         state, wait = self._decide(now)
         self._enter(state, wait.reason)
+        self._save_status(now)
         if state != "tuning":
             self.counsel.catch_up(now)
         self._recorder.flush(now)
@@ -222,7 +225,13 @@ class Loop:
         self.state, self.reason, self.since = state, reason, self.clock.wall()
         if not routine:
             self._recorder.notice("fault" if state == "faulted" else "state", f"{state}: {reason}")
-            self._recorder.batch.status = self.status()
+            self._saved_status = -1, -math.inf
+
+    def _save_status(self, now: float) -> None:
+        """For `trimtab status` after a kill."""
+        trials, at = self._saved_status
+        if trials < 0 or (trials != self.trials.count and now > at + STATUS_EVERY and self.counsel.current):
+            self._recorder.batch.status, self._saved_status = self.status(), (self.trials.count, now)
 
     def _publish(self) -> None:
         news, self._recorder.news = self._recorder.news, []

@@ -133,6 +133,7 @@ class Operator:
             self._memo.targets |= changed
             self._trials.interrupt("a target was changed")
             self._memo.forget_comparisons()
+            self._trials.price_start()
             self._counsel.adjust(partial(Adviser.retarget, targets=targets))
             self._counsel.adjust(partial(Adviser.move_to, setting=self._guard.applied))
 

@@ -49,6 +49,10 @@ class Link(ABC):
         A newer value replaces one that is still waiting. While the link is down, values are dropped.
         """
 
+    def write_safe(self, values: Mapping[str, float]) -> None:
+        """Like `write`, for the safe values, which may cut short whatever the link is doing."""
+        self.write(values)
+
     @property
     def busy(self) -> bool:
         """Whether a write is still waiting to go out. The link wakes the inbox when that ends."""
@@ -102,3 +106,6 @@ class Worker(Protocol):
 class Store(Protocol):
     def save(self, batch: Batch) -> int:
         """Commits all of it or raises. Returns about how many bytes that wrote. Runs on a `Worker`."""
+
+    def set_latch(self, latched: bool) -> None:
+        """Stores this apart from the batches, so that it lasts even when they cannot be saved."""

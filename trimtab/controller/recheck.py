@@ -45,8 +45,6 @@ class Recheck:
         if math.isnan(trial.cost):
             self.skip(trials)
             return
-        if trial.kind != "best":
-            memo.start_costs = [*memo.start_costs, trial.cost][-REMEMBERED:]
         if trial.kind == "probe":
             return
         if not memo.half_pair:

@@ -1,6 +1,7 @@
 """Hands records to the journal without ever waiting long for the disk."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import asdict
 from functools import partial
@@ -19,8 +20,15 @@ DAY = 86400.0
 class Recorder:
     """Batches are numbered. Whatever is put in `batch` is safe once `saved` reaches that `ticket()`."""
 
-    def __init__(self, store: Store, worker: Worker, clock: Clock, bytes_per_day: float = math.inf) -> None:
-        self._store, self._worker, self._clock = store, worker, clock
+    def __init__(
+        self, store: Store, new_worker: Callable[[], Worker], clock: Clock, bytes_per_day: float = math.inf
+    ) -> None:
+        self._store, self._clock = store, clock
+        self._worker, self._latch_worker = (
+            new_worker(),
+            new_worker(),
+        )  # a stalled commit must not hold a latch
+        self._latched: bool | None = None
         self._batch: Batch | None = None
         self._saving: Batch | None = None  # stays set after a failure, until a retry succeeds
         self._job: Future[int] | None = None
@@ -57,6 +65,13 @@ class Recorder:
 
     def remember(self, memo: Memo) -> None:
         self.batch.memo = asdict(memo)
+        if self._latched != bool(memo.latch):
+            self._latched = bool(memo.latch)
+            self._latch_worker.submit(partial(self._store.set_latch, self._latched))
+
+    def trial(self, trial: Trial) -> None:
+        self.batch.trials.append(trial)
+        self.batch.snapshot = None  # it would be filed as having learned this trial
 
     def flush(self, now: float) -> None:
         self._collect(now)

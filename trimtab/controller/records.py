@@ -21,7 +21,8 @@ class Memo:
     frozen: dict[str, float] = field(default_factory=dict)
     targets: dict[str, float] = field(default_factory=dict)  # changed by an operator
     void: str | None = None  # holds until its sensors say otherwise
-    start_costs: list[float] = field(default_factory=list)
+    start: dict[str, float] = field(default_factory=dict)  # the setting that the comparisons are with
+    start_readings: list[dict[str, float]] = field(default_factory=list)  # of its latest trials
     gains: list[float] = field(default_factory=list)  # of the best over the start, in recent pairs
     half_pair: tuple[str, float] | None = None  # the kind and cost of a pair's first trial
     pairs: int = 0
@@ -34,7 +35,7 @@ class Memo:
         self.latch = None
 
     def forget_comparisons(self) -> None:
-        self.start_costs, self.gains, self.half_pair, self.fallback_until = [], [], None, None
+        self.gains, self.half_pair, self.fallback_until = [], None, None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """What the loop is doing and why, as plain JSON."""
 
 import math
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 from trimtab.controller.arrays import Array
@@ -29,7 +28,7 @@ def describe(loop: "Loop") -> Status:
     def by_name(setting: Array) -> dict[str, float]:
         return dict(zip(names, setting.tolist(), strict=True))
 
-    start_cost = fmean(memo.start_costs) if memo.start_costs else None
+    start_cost = trials.start_cost
     best_cost = start_cost if loop.aims.fell_back else known(advice.best_cost)
     ends_at = trials.ends_at()
     excess = [*equipment.excess, *loop.goal.knob_excess(equipment.guard.applied)]

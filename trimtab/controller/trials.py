@@ -15,7 +15,7 @@ from trimtab.controller.goal import Goal
 from trimtab.controller.guard import Wait
 from trimtab.controller.plan import Plan
 from trimtab.controller.ports import Clock
-from trimtab.controller.recheck import REST, Recheck
+from trimtab.controller.recheck import REMEMBERED, REST, Recheck
 from trimtab.controller.recorder import Recorder
 from trimtab.controller.records import Past
 from trimtab.controller.sensors import Gauge
@@ -55,6 +55,8 @@ class Trials:
         self._context: Array | None = None
         self._arrived_at = self._finished_at = -math.inf
         self._upsets = 0
+        self.start_cost: float | None = None
+        self.price_start()
 
     @property
     def under_way(self) -> bool:
@@ -97,6 +99,13 @@ class Trials:
             self._counsel.adjust(partial(Adviser.tripped, setting=setting, peak=peak, context=self._context))
             self.interrupt("a limit was breached")
             self._counsel.adjust(partial(Adviser.move_to, setting=equipment.guard.safe))
+
+    def price_start(self) -> None:
+        """From the readings, so that it follows a change of the goal."""
+        names = [gauge.sensor.name for gauge in self._equipment.sensed]
+        rows = [[readings.get(name, math.nan) for name in names] for readings in self._memo.start_readings]
+        costs = self._goal.values(np.reshape(rows, (-1, len(names))), self._equipment.guard.start)[:, 0]
+        self.start_cost = float(costs.mean()) if len(costs) and np.isfinite(costs).all() else None
 
     def _count_upsets(self) -> int:
         return self._actuators.disturbances + self._equipment.outages
@@ -213,11 +222,11 @@ class Trials:
             peak=peak.copy() if len(peak) and np.isfinite(peak).all() else None,
             failure=failure,
         )
-        self._recorder.batch.trials.append(trial)
+        self._recorder.trial(trial)
         self._counsel.learn(trial)
         self.last_cost, self._finished_at = None if failure else trial.cost, now
         self._sensors.close_window()
-        if trial.kind != "probe" or (not self._memo.start_costs and self._is_start()):
+        if trial.kind != "probe" or (not self._memo.start_readings and self._is_start()):
             self._compare(trial, now)
         self._phase, self.target = self._choose, None
 
@@ -226,6 +235,11 @@ class Trials:
 
     def _compare(self, trial: Trial, now: float) -> None:
         memo = self._memo
+        if trial.kind != "best" and not trial.failure:
+            readings = zip(self._sensors.by_name, trial.readings.tolist(), strict=True)
+            memo.start_readings.append({name: value for name, value in readings if math.isfinite(value)})
+            del memo.start_readings[:-REMEMBERED]
+            self.price_start()
         self.recheck.measured(trial, self.count)
         if trial.kind != "probe" and not memo.half_pair and self._goal.kind == "cost":
             memo.fallback_until = None

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import sqlite3
+import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -60,14 +61,26 @@ class Reader:
         return json.loads(self.value("cursors", "progress") or "{}")
 
     def status(self) -> Status | None:
-        """As of the last change of state, with the trials counted up to now."""
+        """As last saved, with the trial count, the latch and the applied setting brought up to date."""
         saved = self.document("status")
         if not saved:
             return None
         status: Status = saved["status"]
         status["trials"] += sum(self.progress().values()) - saved["run"]
         status["latched"] = bool((self.document("memo") or {}).get("latch"))
+        if intent := self.intent():
+            status["applied"] = dict(intent[1])
         return status
+
+    def intent(self) -> tuple[Layout, dict[str, float], float, dict[str, list[float]]] | None:
+        """The last one: its layout, its setting by name, its uptime and the recent writes."""
+        if not (saved := self.value("cursors", "intent")):
+            return None
+        head, _, packed = saved.partition(b"\n")
+        key, uptime, recent_writes = json.loads(head)
+        layout = self.layouts()[key]
+        values = struct.unpack(f"<{len(layout.knobs)}d", packed)
+        return layout, dict(zip(layout.knobs, values, strict=True)), uptime, recent_writes
 
     def layouts(self) -> dict[int, Layout]:
         return {key: Layout.from_json(text) for key, text in self.query("SELECT id, layout FROM layouts")}

@@ -1,6 +1,5 @@
 """Finds where the last run ended, and how much of its history still applies to the rig as it is now."""
 
-import json
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -129,13 +128,10 @@ class History:
         return translate
 
     def _intent(self) -> Intent | None:
-        saved = self._reader.value("cursors", "intent")
-        if not saved:
+        if not (saved := self._reader.intent()):
             return None
-        head, _, values = saved.partition(b"\n")
-        key, uptime, recent_writes = json.loads(head)
-        old = self._layouts[key]
-        setting = np.append(np.frombuffer(values, "<f8"), math.nan)[_places(self.layout.knobs, old.knobs)]
+        old, values, uptime, recent_writes = saved
+        setting = np.array([values.get(name, math.nan) for name in self.layout.knobs])
         for index, name in enumerate(self.layout.knobs):
             if self._unit_changed(old, name):
                 setting[index] = math.nan
@@ -157,6 +153,10 @@ class History:
         memo.targets = {n: v for n, v in memo.targets.items() if old.targets[n] == self.layout.targets.get(n)}
         if not old.same_goal(self.layout) or self._obstacle(old):
             memo.forget_comparisons()
+        start = {knob.name: knob.start for knob in self._plan.knobs}
+        if memo.start != start:
+            memo.forget_comparisons()
+            memo.start, memo.start_readings = start, []
         memo.half_pair = None  # nobody knows how long ago its first half was
         return memo
 

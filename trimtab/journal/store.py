@@ -95,20 +95,21 @@ class Journal:
             )
 
     def save(self, batch: Batch) -> int:
-        latched = bool(batch.memo and batch.memo["latch"])
         with self._writing:
-            if latched and not self.latched:
-                self._mark_latch()
             progress = self._progress | {
                 str(self._layout): self._progress.get(str(self._layout), 0) + len(batch.trials)
             }
             with self._transaction():
                 written = self._write(batch, progress)
             self._progress = progress
-            if batch.memo and not latched:
-                (self.folder / LATCH_NAME).unlink(missing_ok=True)
             self._sync_soon()
         return written
+
+    def set_latch(self, latched: bool) -> None:
+        if latched != self.latched:
+            marker = self.folder / LATCH_NAME
+            marker.touch() if latched else marker.unlink()
+            _fsync(self.folder)
 
     def add_imported(self, rows: Iterable[tuple[bytes, Trial]]) -> int:
         """All of these (digest, trial) pairs, or none if `rows` raises. Returns how many were new."""
@@ -205,11 +206,6 @@ class Journal:
                 "Make room, or choose another folder with --state."
             ) from None
 
-    def _mark_latch(self) -> None:
-        with suppress(OSError):  # the memo may yet be saved
-            (self.folder / LATCH_NAME).touch()
-            _fsync(self.folder)
-
     def _sync_soon(self) -> None:
         if not self._sync_timer:
             self._sync_timer = threading.Timer(SYNC_DELAY, self._sync)
@@ -252,4 +248,5 @@ def clear_latch(folder: Path, now: float) -> bool:
             journal.save(
                 Batch([], [Notice(now, "command", "reset, with no run up")], memo=asdict(memo), status=status)
             )
+            journal.set_latch(False)
         return True

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST_FLAGS ?= --numprocesses 2 --dist worksteal
+
+.PHONY: demo test lint
+
+demo: .venv/.product
+	$(BIN)/trimtab demo
+
+test: .venv/.test
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest $(PYTEST_FLAGS)
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+# `make .venv/.NAME` installs the dependency group NAME. pip reads groups from version 25.1.
+.venv/.%: pyproject.toml | $(BIN)/python
+	$(PIP) 'pip>=25.1'
+	$(PIP) --editable '.[modbus,plot]' --group $*
+	touch $@

@@ -1,0 +1,122 @@
+"""Bad machines: none may delay the safe state or lose older data."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from tests.loop.bench import LIMIT, Device, running
+from trimtab.drivers.clock import RealClock
+from trimtab.errors import TrimtabError
+from trimtab.journal import store
+from trimtab.journal.reader import Reader
+
+SAFE = {"valve": 0, "pump": 5}
+
+
+def pragma(bench, text):
+    bench.session.journal.reader.query(f"PRAGMA {text}")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "mend", "cause"),
+    [
+        ("max_page_count = 1", "max_page_count = 999999", "disk is full"),
+        ("query_only = 1", "query_only = 0", "readonly"),
+    ],
+)
+def test_a_disk_that_fails_makes_the_knobs_safe_until_it_works_again(tmp_path, spoil, mend, cause):
+    with running(state=tmp_path) as bench:
+        bench.run_trials(5)
+        pragma(bench, spoil)
+        bench.until(lambda: bench.loop.state == "faulted")
+        assert cause in bench.status["reason"]
+        assert bench.device.knobs == SAFE
+        assert Reader(tmp_path).count() == len(bench.trials)
+        pragma(bench, mend)
+        bench.run_trials(5)
+    assert [trial.number for _, trial in Reader(tmp_path).trials()] == [
+        trial.number for trial in bench.trials
+    ]
+
+
+def test_a_latch_survives_a_journal_that_cannot_be_written(tmp_path):
+    with running(state=tmp_path, goal=LIMIT) as bench:
+        bench.run_trials(2)
+        pragma(bench, "query_only = 1")
+        bench.until(lambda: bench.loop.state == "faulted")
+        bench.device.forced["plate"] = 70
+        bench.wait(20)
+    with running(state=tmp_path, goal=LIMIT) as bench:
+        bench.wait(100)
+        assert bench.status["latched"]
+    assert set(bench.device.written("valve")) == {0}
+
+
+def test_a_stalled_commit_holds_back_moves_but_not_the_safe_values(tmp_path):
+    with running(state=tmp_path, goal=LIMIT, settle=0, measure=0, session={"clock": RealClock}) as bench:
+        bench.run_trials(3)
+        with closing(sqlite3.connect(tmp_path / "journal.sqlite", isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            bench.wait(0.2)
+            writes, reported = len(bench.device.writes), len(bench.trials)
+            bench.wait(0.2)
+            assert (len(bench.device.writes), len(bench.trials)) == (writes, reported)
+            bench.device.inbox.report({"plate": 70})
+            bench.loop.tick()
+            assert bench.device.knobs == SAFE
+        bench.until(lambda: Reader(tmp_path).document("memo")["latch"], within=30)
+        assert bench.device.knobs == SAFE
+
+
+def test_commits_are_synced_without_waiting_for_the_next_one(tmp_path, monkeypatch):
+    synced = []
+    with running(state=tmp_path, settle=1000, session={"clock": RealClock}) as bench:
+        monkeypatch.setattr(store.os, "fsync", lambda file: synced.append(os.fstat(file).st_ino))
+        bench.until(lambda: synced, within=30)
+        assert synced[0] == (tmp_path / "journal.sqlite-wal").stat().st_ino
+
+
+def test_a_folder_that_cannot_be_written_is_named_before_any_knob_moves(tmp_path):
+    (tmp_path / "file").touch()
+    device = Device()
+    with pytest.raises(TrimtabError, match="cannot be written"), running(device, tmp_path / "file" / "state"):
+        pass
+    assert not device.writes
+
+
+@pytest.mark.parametrize("damage", ["header", "cut", *range(8)])
+def test_a_damaged_journal_is_kept_and_the_run_goes_on_from_what_is_left(tmp_path, damage):
+    with running(state=tmp_path, method="sdn") as bench:
+        bench.run_trials(130)
+    path = tmp_path / "journal.sqlite"
+    data = bytearray(path.read_bytes())
+    if damage == "cut":
+        del data[-3000:]
+    else:
+        page = (
+            0 if damage == "header" else 1024 * np.random.default_rng(damage).integers(1, len(data) // 1024)
+        )
+        data[page : page + 1024] = np.random.default_rng(0).bytes(1024)
+    path.write_bytes(data)
+    with running(state=tmp_path, method="sdn") as bench:
+        bench.run_trials(20)
+    kept = tmp_path / "damaged-1.sqlite"
+    if kept.exists():
+        assert any("the journal was damaged" in notice for notice in bench.notices)
+        assert kept.stat().st_size >= len(data)
+    assert bench.status["trials"] >= (20 if damage == "header" else 100)
+
+
+def test_the_journal_stays_within_its_size_and_its_daily_writes(tmp_path):
+    more = '[sensors.many]\nlink = "device"\ncount = 200\n[journal]\nmax_size = "1MB"\nmax_writes_per_day = "2MB"'
+    with running(state=tmp_path, more=more, settle=1, measure=0, method="sdn") as bench:
+        bench.device.interval = 3600
+        bench.device.forced = {f"many_{n + 1}": 1.0 for n in range(200)}
+        bench.run_trials(700)
+    assert (tmp_path / "journal.sqlite").stat().st_size <= 1e6
+    first, last = Reader(tmp_path).span()
+    assert (first > 1, last) == (True, 700)
+    assert bench.clock.now() > 86400
