@@ -12,9 +12,10 @@ from trimtab.controller.arrays import Array
 
 LOG_RATIOS = np.arange(-11.5, 3, 0.25)[:, None]  # noise over signal, as standard deviations
 # Log-normal priors (median, spread), in units of an output's largest value. Under caution they make the
-# first step from a lone trial about 2% of the range.
-SIGNAL_PRIOR = (np.log(2.0), 2.0)
+# first step from a lone trial about 4% of the range.
+SIGNAL_PRIOR = (np.log(1.0), 2.0)
 NOISE_PRIOR = (np.log(0.003), 2.5)
+STEEPEST = 8.0  # a signal above this needs evidence, or timid steps lost in the noise would stay timid
 
 
 class Shape(NamedTuple):
@@ -146,5 +147,7 @@ def _scales(strengths: Array, contrasts: Array, caution: float) -> tuple[float, 
     logs = np.array([log_signal, log_noise])
     means = (chances * logs).sum(axis=1) / total
     spreads = (chances * ((logs - means[:, None]) ** 2 + 1 / (2 * pull + precision))).sum(axis=1) / total
-    signal, noise = np.exp(means + caution * np.sqrt(spreads))
+    doubts = caution * np.sqrt(spreads)
+    signal, noise = np.exp(means + doubts)
+    signal = np.minimum(signal, np.maximum(STEEPEST, np.exp(means[0] - doubts[0])))
     return float((best + np.log(total)).sum()), signal, noise

@@ -15,8 +15,9 @@ from trimtab.controller.state import Stateful
 # Standard deviations between a trial's expected reading and its limit. One-sided, 2.8 is passed in
 # 0.3% of the trials on the very edge; 6.5 leaves room for a year of trials and for a model that is wrong.
 DOUBT, STRICT_DOUBT = 2.8, 6.5
+RETURN_DOUBT = 2.3
 # How far a trial may lie from the nearest earlier one: a load can be flat for long and then soar.
-STRIDE, STRICT_STRIDE = 0.2, 0.08
+STRIDE, STRICT_STRIDE = 0.2, 0.1
 OVERSHOOT_MEMORY = 0.995  # per trial
 MISS = 3.3  # standard deviations
 DISTRUST_MEMORY = 0.995  # per trial
@@ -142,6 +143,14 @@ class LearnedLimits(Stateful):
         upper, gradient = self.response.fit.upper(points, context, doubt, floor)
         return upper + headroom, gradient
 
+    def excess_on_return(self, point: Array, context: Array | None) -> Array:
+        """For a setting that has been tried, where only drift is in doubt and the model overstates it."""
+        if np.abs(self.response.points - point).max(axis=1).min() > 1e-6:
+            return np.full(len(self._zeros), np.inf)
+        mean, error = self.response.fit.predict(point[None], context)
+        _, floor, headroom = self._margins(lasting=False)
+        return mean[0] + np.hypot(RETURN_DOUBT * error[0], floor) + headroom
+
     def straying(self, points: Array) -> tuple[Array, Array]:
         """The excess [point, 1] over the stride, and its gradient [point, 1, axis]."""
         tried = self.response.points
@@ -157,8 +166,11 @@ class LearnedLimits(Stateful):
 
     def _margins(self, lasting: bool) -> tuple[float, Array, Array]:
         """Standard errors of the forecast, room for the noise of a reading, and room for overshoot."""
-        doubt = STRICT_DOUBT if self._strict else DOUBT
-        floor = self.response.fit.noise * (0 if lasting and not self._strict else doubt)
+        doubt, floor = DOUBT, self.response.fit.noise * (0 if lasting else DOUBT)
+        if self._strict:
+            # The risk per trial falls as trials add up, so that its sum stays small and the start is brisk.
+            doubt = min(DOUBT + 0.6 * np.log(max(self.response.clock / 3, 1)), STRICT_DOUBT)
+            floor = self.response.fit.noise * max(doubt, 5)
         return (
             doubt * self._distrust / (1 if lasting else self._boldness),
             floor,

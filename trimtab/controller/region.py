@@ -61,6 +61,18 @@ class Region(Stateful):
             allowed &= ~self.failures.blocks(rows)
         return allowed.reshape(points.shape[:-1])
 
+    def allows_visit(self, point: Array) -> bool:
+        """For a rare visit, such as to measure the start again, which can bear more risk than every trial."""
+        if self.allowed(point):
+            return True
+        if (columns := self._modelled()) is None or (
+            self.failures.active and self.failures.blocks(point[None])
+        ):
+            return False
+        assert self.exact and self.learned
+        excess = self.learned.excess_on_return(point, self.context)[columns]
+        return bool(self.exact.hold_at(point) and (excess <= 0).all())
+
     def project(self, points: Array, lasting: bool = False, origin: Array | None = None) -> Array:
         """Allowed points near these, within one step of `origin` if it is given. They slide along a limit.
 

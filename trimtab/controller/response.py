@@ -21,7 +21,7 @@ LADDERS = (
 )
 USUAL = np.array([usual for _, usual in LADDERS])
 MOVES = [(part, rung) for rung in range(9) for part, (values, _) in enumerate(LADDERS) if rung < len(values)]
-RUNG_PRICE = 0.5  # the log-likelihood that each rung away from the usual must earn
+RUNG_PRICES = np.array([1, 0.5, 0.5, 0.5, 0.5])  # the log-likelihood that each rung from the usual must earn
 SURPRISE = 3.5  # standard deviations
 WILD = 0.7  # a trial is wild when it alone accounts for this share of the misfit
 MAX_WINDOW = 160
@@ -136,7 +136,7 @@ class Response(Stateful):
             rungs = self._rungs.copy()
             rungs[part] = rung
             rival = self._fitted(rungs)
-            price = RUNG_PRICE * (np.abs(rungs - USUAL).sum() - np.abs(self._rungs - USUAL).sum())
+            price = RUNG_PRICES @ (np.abs(rungs - USUAL) - np.abs(self._rungs - USUAL))
             if rival.evidence - self.fit.evidence > price:
                 self._rungs, self._fit = rungs, rival
 

@@ -218,7 +218,7 @@ class Tuner(Stateful):
 
     def allows(self, x: ArrayLike) -> bool:
         """Whether a trial at `x` is expected to keep the limits now, and to give a measurement."""
-        return bool(self._region.allowed(self._space.to_cube(self._space.setting("x", x))))
+        return self._region.allows_visit(self._space.to_cube(self._space.setting("x", x)))
 
     def upcoming(self) -> Array:
         """The settings that will be asked after the pending one, as far as the method has settled them."""

@@ -19,7 +19,7 @@ DRAWS = 64
 
 
 class Choices(Modelled):
-    """The cost sees the learned liking in place of the answer, 0 at the start. It chooses every trial itself."""
+    """Chooses every trial. The cost sees the learned liking, 0 at the start, in place of the answer."""
 
     STATE = ("formula", "_response", "_newer", "_older", "_answers", "_previous", "_start", "_best")
 
