@@ -168,8 +168,8 @@ def _fields(text: str, width: int) -> list[str] | None:
     """The count decides between "21,5;40,2" and "21.5,40.2", and unmasks a line that was cut short."""
     if width == 1:
         return [text]
-    separators = [mark for mark in ";\t|" if mark in text][:1] or [",", ", ", None]
-    for separator in separators:
+    plain = [mark for mark in ";\t|" if mark in text]
+    for separator in (plain[0],) if plain else (",", ", ", None):
         fields = text.removesuffix(separator or "").split(separator)
         if len(fields) == width:
             return fields

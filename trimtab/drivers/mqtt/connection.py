@@ -201,7 +201,7 @@ def _send_without_delay(_client: Client, _data: Any, open_socket: Any) -> None:
 
 def _delivering_to(handler: Callable[[Message], object]) -> Callable[[Client, Any, MQTTMessage], None]:
     def deliver(_client: Client, _data: Any, message: MQTTMessage) -> None:
-        _guarded(handler, Message(message.topic, message.payload, bool(message.retain)))
+        _guarded(handler, Message(message.topic, bytes(message.payload), bool(message.retain)))
 
     return deliver
 

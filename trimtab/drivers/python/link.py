@@ -58,7 +58,7 @@ class PythonLink(ThreadedLink):
         self._safe = self._by_table({knob.name: knob.spec.safe for knob in plan.knobs})
         self._process: subprocess.Popen[bytes] | None = None
         places = [
-            Place(**sensor.address.model_dump() | {"key": sensor.address.key or sensor.table})
+            Place.model_validate(sensor.address.model_dump() | {"key": sensor.address.key or sensor.table})
             for sensor in plan.sensors
         ]
         self._extractor = Extractor(
@@ -148,7 +148,7 @@ class PythonLink(ThreadedLink):
         raise Failed(reason)
 
     def _start_afresh(self) -> None:
-        """The link stays up meanwhile, so that a waiting safe value is the first thing that the driver gets."""
+        """The link stays up meanwhile, so that a waiting safe value is the driver's first call."""
         self.disconnect()
         if self.busy or not self.closing:
             self.connect()

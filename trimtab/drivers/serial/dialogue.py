@@ -121,8 +121,7 @@ class Dialogue:
         """Waits for one batch of lines, none of which is an answer."""
         self._receive(seconds)
         for line in self._unclaimed():
-            if not self._is_answer(line):
-                self._stray(line)
+            self._stray(line)
 
     def _acknowledged(self, reply: bool | str | None, kind: object, patience: float) -> bool:
         if isinstance(reply, str):

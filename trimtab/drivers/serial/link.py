@@ -57,6 +57,7 @@ class SerialLink(ThreadedLink):
         self._last_stray: str | None = None
         self._answers_settings: bool | None = None
         self._stream.restart()
+        self._restarts.reopened()
         self._port = Port(self._settings, self.doorbell)
         queries, must_yield = self._identify + self._queries, partial(self.held_up, GRACE)
         self._dialogue = Dialogue(

@@ -21,20 +21,25 @@ class Restarts:
 
     def __init__(self, banner: str | None) -> None:
         self._banner = banner
-        self._greetings: set[str] = set()
+        self._greetings: Counter[str] = Counter()
         self._strikes: Counter[str] = Counter()
         self._seen_in: dict[str, int] = {}
         self.trial = 0  # the one being measured
 
     def greeted(self, line: str) -> None:
         """A line from while the port was being opened, which resets many boards."""
-        if len(self._greetings) < MOST_REMEMBERED:
-            self._greetings.add(shape(line))
+        if len(self._greetings) < MOST_REMEMBERED and any(mark.isalpha() for mark in line):
+            self._greetings[shape(line)] += 1
 
     def is_banner(self, line: str) -> bool:
         if self._banner:
             return self._banner in line
-        return bool(shape(line) in self._greetings or _BOOT_WORDS.search(line)) and self.believes(shape(line))
+        # What came more than once at the opening is chatter.
+        likely = self._greetings[shape(line)] == 1 or _BOOT_WORDS.search(line)
+        return bool(likely) and self.believes(shape(line))
+
+    def reopened(self) -> None:
+        self._greetings.clear()
 
     def believes(self, sign: str) -> bool:
         self._forgive()

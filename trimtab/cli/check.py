@@ -1,0 +1,93 @@
+"""`trimtab check`: first contact with a rig."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from trimtab.cli.options import JsonOption, RigArgument, duration
+from trimtab.errors import BadInput, TrimtabError
+
+if TYPE_CHECKING:
+    from trimtab.cli.survey import Findings, Reading
+
+
+def check(
+    rig: RigArgument,
+    wait: Annotated[
+        str, typer.Option("--wait", metavar="DURATION", help="How long to wait for a silent sensor.")
+    ] = "10s",
+    offline: Annotated[bool, typer.Option("--offline", help="Check the file alone.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Check the file, then read every sensor. Moves no knob."""
+    from trimtab.cli import wiring
+    from trimtab.cli.survey import Survey
+    from trimtab.controller.adviser import Adviser
+
+    seconds, loaded = duration("--wait", wait), wiring.load(rig)
+    assert seconds
+    try:
+        Adviser(loaded.plan, loaded.goal, partial(wiring.build_tuner, loaded))
+    except ValueError as error:
+        raise BadInput(f"{rig}: [tuning]: {error}") from None
+    if offline:
+        print(json.dumps({"name": loaded.name, "ok": True}) if as_json else f"{rig} has no mistakes.")
+        return
+    findings = Survey(loaded).run(seconds)
+    print(json.dumps(findings) if as_json else "\n".join(_report(findings)))
+    if not findings["ok"]:
+        raise TrimtabError("\n".join([f"{loaded.name} is not ready:", *_problems(findings)]))
+    if not as_json:
+        print(f"\n{loaded.name} is ready. No knob was moved.")
+
+
+def _report(findings: "Findings") -> Iterator[str]:
+    links = [(name, "DOWN" if problem else "up") for name, problem in findings["links"].items()]
+    sensors = [
+        (name, _value(one), _figure(one["age"], "{:.1f} s"), _figure(one["noise"], "{:.2g}"), _remark(one))
+        for name, one in findings["sensors"].items()
+    ]
+    knobs = [(name, _value(one), _remark(one)) for name, one in findings["knobs"].items()]
+    limits = [
+        (label, _figure(margin, "{:.4g}"), "BREACHED: a run would go to safe" * ((margin or 0) < 0))
+        for label, margin in findings["limits"].items()
+    ]
+    yield from _table(("link", "state"), *links)
+    yield from ("", *_table(("sensor", "value", "age", "noise", ""), *sensors))
+    yield from ("", *_table(("knob", "value", ""), *knobs))
+    if limits:
+        yield from ("", *_table(("limit", "margin", ""), *limits))
+
+
+def _problems(findings: "Findings") -> Iterator[str]:
+    """Each cause once, with all that it affects."""
+    down = {name: problem for name, problem in findings["links"].items() if problem}
+    yield from (f"  link {name}: {problem}" for name, problem in down.items())
+    by_cause: dict[str, list[str]] = {}
+    for name, one in (findings["sensors"] | findings["knobs"]).items():
+        if one["problem"]:
+            by_cause.setdefault(one["problem"], []).append(name)
+    yield from (f"  {', '.join(names)}: {cause}" for cause, names in by_cause.items())
+
+
+def _table(*rows: tuple[str, ...]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _figure(number: float | None, style: str) -> str:
+    return "-" if number is None else style.format(number)
+
+
+def _value(reading: "Reading") -> str:
+    return "-" if reading["value"] is None else f"{reading['value']:.6g} {reading['unit']}".rstrip()
+
+
+def _remark(reading: "Reading") -> str:
+    return "FAILED" if reading["problem"] else reading["note"] or ""
+
+
+COMMANDS = (check,)
