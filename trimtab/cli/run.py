@@ -56,13 +56,13 @@ def run(
 def run_rig(rig: "Rig", state: Path | None, *, as_json: bool = False, **session_options: Any) -> Status:
     """A `Session` with signals, supervision and output. Raises if the rig faulted."""
     from trimtab.cli.session import Session
-    from trimtab.cli.wiring import simulated_speed
+    from trimtab.cli.wiring import is_simulated
     from trimtab.journal.lock import exclusive
     from trimtab.supervision.observers import observers
     from trimtab.supervision.systemd import Watchdog
 
     with ExitStack() as stack:
-        if "links" not in session_options and simulated_speed(rig) is not None and rig.path.is_file():
+        if "links" not in session_options and not is_simulated(rig) and rig.path.is_file():
             stack.enter_context(exclusive(rig.path))  # another --state would still drive the same devices
         with compiling_notice():
             session = stack.enter_context(Session(rig, state, **session_options))
@@ -90,7 +90,7 @@ def summary(status: Status) -> str:
         ]
         if hidden := len(status["best"]) - len(shown):
             lines.append(f"  and {hidden} more; --json prints them all")
-    if status["trials"] and not status["best_is_safe"]:
+    if not status["best_is_safe"]:
         lines.append("No trial has kept the limits, so no setting is known to be safe.")
     return "\n".join(lines)
 

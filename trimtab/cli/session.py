@@ -21,8 +21,6 @@ from trimtab.controller.inbox import Inbox
 from trimtab.controller.loop import Loop
 from trimtab.controller.ports import Clock, Link, Observer, Worker
 from trimtab.controller.recorder import Recorder
-from trimtab.controller.records import Past
-from trimtab.drivers.clock import RealClock
 from trimtab.drivers.worker import InlineWorker, ThreadWorker
 from trimtab.errors import BadInput
 from trimtab.journal.reader import Damaged, Reader
@@ -50,14 +48,15 @@ class Session:
         trials: int | None = None,
         duration: float | None = None,
         shadow: bool = False,
-        clock: Clock | Callable[[float], Clock] | None = None,
+        clock: Callable[[float], Clock] | None = None,
         links: LinkMaker = wiring.build_links,
         tuner: Callable[..., Any] = wiring.build_tuner,
     ) -> None:
         plan = replace(rig.plan, trials=trials or rig.plan.trials, duration=duration, shadow=shadow)
         self.rig = replace(rig, plan=plan, goal=replace(rig.goal, targets=rig.goal.targets.copy()))
         self._file_goal = rig.goal
-        self.state, self._clock, self._make_links, self._make_tuner = state, clock, links, tuner
+        self.state, self._make_links, self._make_tuner = state, links, tuner
+        self._make_clock = clock or partial(wiring.build_clock, rig)
         self.observers: list[Observer] = []
         self._cleanup = ExitStack()
         self._opened = False
@@ -112,7 +111,7 @@ class Session:
         self.journal.use(history.layout)
         for name, value in past.memo.targets.items():
             goal.targets[goal.target_places[name]] = value
-        self.clock = clock = self._start_clock(past)
+        self.clock = clock = self._make_clock(past.uptime)
         self.inbox = Inbox(clock)
         self.links = self._make_links(self.rig, self.inbox)
 
@@ -138,12 +137,6 @@ class Session:
         begun = f"resumed after {past.trials} trials" if past.trials else "started"
         self.recorder.notice("run", f"{plan.name} {begun}" + " in shadow: nothing is written" * plan.shadow)
         return history.remarks
-
-    def _start_clock(self, past: Past) -> Clock:
-        if self._clock:
-            return self._clock(past.uptime) if callable(self._clock) else self._clock
-        speed = wiring.simulated_speed(self.rig)
-        return VirtualClock(past.uptime) if speed is None else RealClock(past.uptime, speed)
 
     def _close_observers(self) -> None:
         status = self.loop.status()

@@ -10,7 +10,9 @@ from trimtab.configs import loader
 from trimtab.configs.links import LinkKind
 from trimtab.configs.rig import Rig
 from trimtab.controller.inbox import Inbox
-from trimtab.controller.ports import Link
+from trimtab.controller.ports import Clock, Link
+from trimtab.drivers.clock import RealClock
+from trimtab.simulators.clock import PacedClock, VirtualClock
 
 if TYPE_CHECKING:
     from trimtab.controller.tuner import Tuner
@@ -36,12 +38,15 @@ def build_links(rig: Rig, inbox: Inbox) -> dict[str, Link]:
     return {name: FINDERS[plan.kind]().build(plan, inbox) for name, plan in _used_links(rig).items()}
 
 
-def simulated_speed(rig: Rig) -> float | None:
-    """How much faster than real time the rig runs; None when nothing in it needs real time at all."""
-    links = _used_links(rig).values()
-    if any(link.kind != "simulator" for link in links):
-        return 1.0
-    return max((link.settings.speed for link in links if link.settings.speed), default=None)
+def is_simulated(rig: Rig) -> bool:
+    return all(link.kind == "simulator" for link in _used_links(rig).values())
+
+
+def build_clock(rig: Rig, uptime: float) -> Clock:
+    if not is_simulated(rig):
+        return RealClock(uptime)
+    speeds = [link.settings.speed for link in _used_links(rig).values() if link.settings.speed]
+    return PacedClock(uptime, max(speeds)) if speeds else VirtualClock(uptime)
 
 
 def build_tuner(rig: Rig, **goal_functions: Any) -> "Tuner":

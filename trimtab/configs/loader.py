@@ -1,5 +1,6 @@
 """From the text of a rig file to a `Rig`, or to every mistake in it. Touches no device."""
 
+import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -10,7 +11,7 @@ from trimtab.configs.channels import Section, read_knobs, read_sensors
 from trimtab.configs.fields import Settings
 from trimtab.configs.goals import read_goal
 from trimtab.configs.links import LinkKind, LinkPlan
-from trimtab.configs.mistakes import Mistakes
+from trimtab.configs.mistakes import Mistakes, is_secret
 from trimtab.configs.rig import Rig
 from trimtab.configs.tables import (
     GoalTable,
@@ -30,6 +31,17 @@ from trimtab.errors import BadInput
 
 MAX_BYTES = 2_000_000
 RESERVED_NAMES = ("trial", "time", "cost")  # the first columns of an export
+TOML_REMEDIES = (
+    (r"[\u2018-\u201e]", 'Use straight quotes: "like this".'),
+    (
+        r"^\[[^\"]*[^\w.\]\-].*\]|^\[.*[^\x00-\x7f]",
+        'Quote a name with an accent or a space: [sensors."pièce"].',
+    ),
+    (r"=\s*-?\d+,\d", "Write decimals with a point: 21.5."),
+    (r"=\s*(True|False|TRUE|FALSE)", "Write true and false in lower case."),
+    (r"=.*\".*\\", "Put text that has a backslash in single quotes: 'like\\this'."),
+    (r"=\s*[^\s\"'\[{]*[a-zA-Z/]", 'Put text in quotes: settle = "20min".'),
+)
 KindFinders = Mapping[str, Callable[[], LinkKind]]  # a kind is imported only when a file uses it
 
 
@@ -98,13 +110,14 @@ def parse(text: str, path: Path, finders: KindFinders) -> Rig:
 def _toml(text: str, path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
-    except (RecursionError, ValueError) as error:
-        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        raise BadInput(
-            f"{path} is not valid TOML: {cause}.\n"
-            '  Put text in straight quotes (settle = "20min"), write decimals with a point (21.5), '
-            "and true and false in lower case."
-        ) from None
+    except RecursionError:
+        raise BadInput(f"{path} is not valid TOML: it is nested too deeply.") from None
+    except ValueError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1].strip() if place else ""
+        remedy = next((remedy for pattern, remedy in TOML_REMEDIES if re.search(pattern, line)), None)
+        lines = [f"{path} is not valid TOML: {error}.", not is_secret(line) and line[:200], remedy]
+        raise BadInput("\n  ".join(filter(None, lines))) from None
 
 
 def _tables(file: Mapping[str, Any], key: str) -> dict[str, dict[str, Any]]:

@@ -15,7 +15,7 @@ from trimtab.errors import BadInput
 
 Table = TypeVar("Table", bound=Settings)
 MOST_SHOWN = 100
-SECRET_WORDS = ("pass", "secret", "token")
+SECRET_WORDS = ("passw", "secret", "token")
 
 
 class RigError(BadInput):
@@ -23,15 +23,19 @@ class RigError(BadInput):
         self.mistakes = list(mistakes)
         count = len(self.mistakes)
         lines = [f"{path} has {count} mistake{'s' * (count > 1)}; no device was touched."]
-        lines += [
-            f"  {key}{_shown(key, value)}: {remedy}" for key, value, remedy in self.mistakes[:MOST_SHOWN]
-        ]
+        for key, value, remedy in self.mistakes[:MOST_SHOWN]:
+            shown = "" if is_secret(key.rpartition(".")[2] + remedy) else _shown(value)
+            lines.append(f"  {key}{shown}: {remedy}")
         super().__init__("\n".join(lines))
 
 
-def _shown(key: str, value: Any) -> str:
-    is_table = isinstance(value, dict)
-    if value is None or is_table or any(word in key.rpartition(".")[2].lower() for word in SECRET_WORDS):
+def is_secret(text: str) -> bool:
+    """Whether a message about this might show a password, and so put it in a log."""
+    return any(word in text.lower() for word in SECRET_WORDS)
+
+
+def _shown(value: Any) -> str:
+    if value is None or isinstance(value, dict):
         return ""
     text = json.dumps(value, ensure_ascii=False, default=str)
     return f" = {text if len(text) <= 120 else text[:117] + '...'}"

@@ -67,7 +67,7 @@ class Adviser(Stateful):
         snapshot = self.state() if request.snapshot else None
         return Advice(
             *self._tuner.estimate,
-            best_is_safe=self._tuner.best_is_safe,
+            best_is_safe=self._tuner.best_is_safe or not self._tuner.trials,
             start_allowed=not request.vet_start or self._tuner.allows(self._start),
             proposal=self._tuner.ask(request.context) if request.propose else None,
             snapshot=snapshot,

@@ -23,16 +23,20 @@ class Aims:
     def best(self) -> Array:
         return self._guard.start if self.fell_back else self._counsel.advice.best
 
+    def resolve(self, name: str) -> str:
+        """`best` becomes `start` after a fallback, and `safe` if nothing has kept the limits."""
+        if name != "best":
+            return name
+        return "start" if self.fell_back else "best" if self._counsel.advice.best_is_safe else "safe"
+
     def setting(self, name: str) -> Array:
         """`safe`, `start`, `best` or `chosen`. Frozen knobs stay frozen in all but the first."""
+        name = self.resolve(name)
         if name == "safe":
             return self._guard.safe
         if name == "chosen":
             return self.with_values(self._guard.applied, self._memo.chosen | self._memo.frozen)
-        setting = self._guard.start if name == "start" else self.best
-        if name == "best" and not self._counsel.advice.best_is_safe:
-            setting = self._guard.applied  # nothing is known to keep the limits, so nothing is worth a move
-        return self.with_values(setting, self._memo.frozen)
+        return self.with_values(self._guard.start if name == "start" else self.best, self._memo.frozen)
 
     def with_values(self, setting: Array, values: Mapping[str, float]) -> Array:
         if values:

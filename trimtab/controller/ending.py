@@ -73,7 +73,7 @@ class Ending:
 
     @property
     def _name(self) -> str:
-        return "start" if self._at_end == "best" and self._aims.fell_back else self._at_end
+        return self._aims.resolve(self._at_end)
 
     def _choose(self, now: float) -> Wait | None:
         self._counsel.catch_up(now)

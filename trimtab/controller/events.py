@@ -79,7 +79,7 @@ class Status(TypedDict):
     applied: dict[str, float | None]
     proposed: dict[str, float] | None
     best: dict[str, float]
-    best_is_safe: bool  # False while no trial has kept the limits
+    best_is_safe: bool  # False while every trial so far has breached a limit
     cost: float | None  # of the latest trial
     start_cost: float | None
     best_cost: float | None

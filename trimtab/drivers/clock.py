@@ -8,7 +8,7 @@ TICK = 0.1  # the longest wait, in real seconds
 
 
 class RealClock:
-    """Counts on from `start`. A `speed` above 1 lets people watch a simulator."""
+    """Counts on from `start`. A `speed` above 1 is for a simulated device, not for a loop."""
 
     def __init__(self, start: float = 0.0, speed: float = 1.0) -> None:
         self._start, self._speed = start, speed

@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from trimtab.drivers.clock import RealClock
+
 LONGEST_JUMP = 3600.0
 
 
@@ -26,3 +28,22 @@ class VirtualClock:
 
     def wake(self) -> None:
         self._woken = True
+
+
+class PacedClock(VirtualClock):
+    """At most `speed` simulated seconds a second, for watching. Stands still while the loop works."""
+
+    def __init__(self, start: float, speed: float) -> None:
+        super().__init__(start)
+        self._real = RealClock(speed=speed)
+
+    def wait(self, deadline: float) -> None:
+        if not self._woken:
+            began = self._real.now()
+            self._real.wait(began + deadline - self._now)
+            deadline = min(deadline, self._now + self._real.now() - began)
+        super().wait(deadline)
+
+    def wake(self) -> None:
+        super().wake()
+        self._real.wake()
