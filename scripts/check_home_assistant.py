@@ -46,6 +46,7 @@ class Complaints(logging.Handler):
 
 
 async def boot(folder: Path, broker: Broker) -> core.HomeAssistant:
+    (folder / "configuration.yaml").touch()
     hass = core.HomeAssistant(str(folder))
     hass.config.skip_pip = True
     loader.async_setup(hass)

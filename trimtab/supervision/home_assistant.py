@@ -76,8 +76,9 @@ def _entities(status: Status, allow: Collection[str]) -> Iterator[tuple[str, Ent
         if verb != "reset" or verb in allow:
             press = json.dumps({"command": verb})
             yield verb, {"platform": "button", "name": name, "icon": icon, "payload_press": press}
+    # With `get`, since the entities of an earlier run see this run's first status before they are removed.
     for name, knob in islice(status["knobs"].items(), MAX_EACH):
-        applied = f"value_json.applied[{_literal(name)}]"
+        applied = f"value_json.applied.get({_literal(name)})"
         settable = "set" in allow and knob["low"] < knob["high"]
         yield (
             f"knob_{name}",
@@ -85,15 +86,17 @@ def _entities(status: Status, allow: Collection[str]) -> Iterator[tuple[str, Ent
         )
         yield (
             f"tuned_{name}",
-            _measurement(f"{name} best", f"value_json.best[{_literal(name)}]", knob["unit"]),
+            _measurement(f"{name} best", f"value_json.best.get({_literal(name)})", knob["unit"]),
         )
     for name, sensor in islice(status["sensors"].items(), MAX_EACH):
         yield (
             f"reading_{name}",
-            _measurement(name, f"value_json.sensors[{_literal(name)}].value", sensor["unit"]),
+            _measurement(
+                name, f"value_json.sensors.get({_literal(name)}, {{}}).get('value')", sensor["unit"]
+            ),
         )
     for name in islice(status["targets"], MAX_EACH):
-        value = f"value_json.targets[{_literal(name)}]"
+        value = f"value_json.targets.get({_literal(name)})"
         number = _number("target", name, value, "value") | {"min": -TARGET_RANGE, "max": TARGET_RANGE}
         yield f"target_{name}", number if "set" in allow else _measurement(name, value, "")
 

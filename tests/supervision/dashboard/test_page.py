@@ -37,7 +37,7 @@ def test_a_local_rig_is_steered_and_may_restart(page, dashboard, run, hall):
     expect(page.locator("#edit-problem")).to_contain_text("0 to 100")
     page.get_by_label("Value").fill("33")
     press(page, "Freeze")
-    page.locator("#targets .row").click()
+    page.locator("#targets .chip").click()
     page.get_by_label("Value").fill("19")
     page.keyboard.press("Enter")
     press(page, "Resume")

@@ -31,7 +31,7 @@ def render(status: Status, history: Sequence[float], size: ConsoleDimensions) ->
     parts: list[RenderableType] = [state, _progress(status, colour), ""]
     if history:
         parts.append(curve(history, width - 4 - AXIS))
-    parts += [Text(f"{'cost':>{AXIS - 2}}  {costs(status)}"), ""]
+    parts += [Text(f"cost: {costs(status)}"), ""]
     question = [Text(), _question(status["questions"][0])] if status["questions"] else []
     rows = max(size.height - CURVE_ROWS - 11 - 2 * len(question), 2)
     sides = Table.grid(padding=(0, 4))

@@ -8,7 +8,7 @@ const dark = matchMedia("(prefers-color-scheme: dark)");
 const colour = (name) => () => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 
 function runningMedian(values) {
-  const reach = Math.min(Math.ceil(values.length / 30), 10);
+  const reach = Math.min(Math.ceil(values.length / 16), 10);
   return values.map((value, i) => {
     if (value === null) return null;
     const half = Math.min(reach, i);

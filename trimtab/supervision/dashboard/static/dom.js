@@ -40,10 +40,10 @@ export function list(container, template, items, update) {
 }
 
 // A card of rows that shows only the first few, with a filter and a button for more.
-export function panel(id, { title, hint, template, first, update }) {
+export function panel(id, { title, template, first, update }) {
   const card = $(id);
-  card.append($("panel").content.cloneNode(true));
-  fill(card, { title, hint });
+  card.prepend($("panel").content.cloneNode(true));
+  fill(card, { title });
   const [filter, rows, more] = ["input", ".rows", ".more"].map((selector) => card.querySelector(selector));
   let items = [];
   let most = first;

@@ -18,7 +18,7 @@ function report(problem) {
   announce($("problem"), problem);
   document.body.classList.toggle("stale", Boolean(problem));
   $("pulse").dataset.state = problem ? "bad" : "good";
-  write($("pulse"), problem ? "retrying" : "live");
+  write($("pulse"), problem ? "retrying" : "connected");
 }
 
 async function refresh() {

@@ -24,7 +24,7 @@ function draw() {
     fill(card, {
       name: rig.name,
       state: format.state(rig),
-      reason: rig.questions?.[0]?.text ?? rig.reason,
+      reason: (format.state(rig) === "tuning" && rig.questions?.[0]?.text) || rig.reason,
       trials: `${format.trials(rig)} trials`,
       gain: gain === "–" ? "" : `gain ${gain}`,
     });

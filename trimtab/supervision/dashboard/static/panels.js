@@ -18,7 +18,6 @@ function check(row, { key, note, problem, state = problem ? "bad" : "good" }) {
 
 const knobs = panel("knobs", {
   title: "Knobs",
-  hint: "applied, between start and best",
   template: "knob-row",
   first: 12,
   update(row, { key: name, value: applied }) {
@@ -41,7 +40,7 @@ const knobs = panel("knobs", {
 
 const sensors = panel("sensors", {
   title: "Sensors",
-  template: "value-row",
+  template: "sensor-row",
   first: 12,
   update(row, { key: name, value, unit, age, problem }) {
     fill(row, { name, value: number(value, unit), note: status.running ? ago(age) : "", problem });
@@ -51,15 +50,15 @@ const sensors = panel("sensors", {
 
 const targets = panel("targets", {
   title: "Targets",
-  template: "value-row",
-  first: 6,
+  template: "target-chip",
+  first: 12,
   update(row, { key: name, value }) {
     fill(row, { name, value: number(value) });
     row.onclick = () => edit({ rig: status.name, name, note: "target", value, verbs: whileRunning(["target"]) });
   },
 });
 
-const limits = panel("limits", { title: "Limits", template: "check-row", first: 8, update: check });
+const limits = panel("limits", { title: "Limits", template: "check-row", first: 6, update: check });
 const health = panel("health", { title: "Connections", template: "check-row", first: 8, update: check });
 
 const events = panel("events", {

@@ -2,7 +2,7 @@
 
 import { get, send } from "./api.js";
 import { Chart } from "./chart.js";
-import { $, fill, list, toast, write } from "./dom.js";
+import { $, announce, fill, list, toast, write } from "./dom.js";
 import * as format from "./format.js";
 import { showPanels } from "./panels.js";
 
@@ -45,17 +45,15 @@ async function showChart() {
   charted = wanted;
   chart.show(points, levels);
   const stride = points.length > 1 ? Math.round((points.at(-1)[0] - points[0][0]) / (points.length - 1)) : 1;
-  write($("thinned"), stride > 1 ? `1 in ${format.count(stride)} shown` : "");
+  announce($("thinned"), stride > 1 ? `1 in ${format.count(stride)} shown` : "");
 }
 
 function showCommands() {
-  const faulted = status.state === "faulted";
   const resting = ["paused", "holding"].includes(status.state);
-  const hidden = { reset: !faulted, resume: !resting, pause: faulted || status.state === "paused" };
+  const hidden = { reset: status.state !== "faulted", resume: !resting, pause: status.state === "paused" };
   for (const button of $("commands").children) {
-    const verb = button.dataset.command;
-    button.hidden = Boolean(hidden[verb]);
-    button.disabled = !status.running || (faulted && !["reset", "stop"].includes(verb));
+    button.hidden = Boolean(hidden[button.dataset.command]);
+    button.disabled = !status.running;
   }
 }
 
@@ -79,11 +77,10 @@ function showFigures() {
   const doubt = status.best_uncertainty ? `± ${number(Number(status.best_uncertainty.toPrecision(2)))}` : "estimated";
   fill($("figures"), {
     gain: format.gain(status),
-    gainNote: known(status.start_cost) ? `from ${number(status.start_cost)} at the start` : "start not measured yet",
+    gainNote: known(status.start_cost) ? `start cost ${number(status.start_cost)}` : "not known yet",
     best: number(status.best_cost),
     bestNote: status.trials && status.best_is_safe === false ? "no trial has kept the limits" : doubt,
     latest: number(status.cost),
-    latestNote: "measured",
     trials: format.trials(status),
     trialsNote: waiting ? `next in ${span(status.next_trial_in)}` : status.budget ? "" : "tracking",
   });
@@ -105,7 +102,7 @@ export async function showRig(detail) {
   write($("name"), status.name);
   write($("state"), state);
   write($("reason"), state === "offline" ? `Last heard: ${status.reason}` : status.reason);
-  write($("since"), status.running && format.known(status.since) ? `for ${format.span(status.time - status.since)}` : "");
+  write($("since"), status.running && format.known(status.since) ? `· for ${format.span(status.time - status.since)}` : "");
   showCommands();
   showQuestions();
   showFigures();
