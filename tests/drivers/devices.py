@@ -85,7 +85,7 @@ class MqttDevice:
     def __init__(self, broker, *topics, answer=lambda topic, payload: None):
         self.heard, self.answer, self.ready = [], answer, threading.Event()
         self._broker, self._client = broker, Client(CallbackAPIVersion.VERSION2)
-        self._client.reconnect_delay_set(0.05, 0.2)
+        self.retry_after(0.1)
         self._client.on_connect = lambda client, *_: client.subscribe([(topic, 0) for topic in topics or "x"])
         self._client.on_subscribe = lambda *_: self.ready.set()
         self._client.on_disconnect = lambda *_: self.ready.clear()
@@ -106,6 +106,9 @@ class MqttDevice:
 
     def say(self, topic, payload):
         self._client.publish(topic, payload)
+
+    def retry_after(self, seconds):
+        self._client.reconnect_delay_set(seconds, seconds)
 
     def retain(self, topic, payload):
         self._client.publish(topic, payload, qos=1, retain=True).wait_for_publish(60)

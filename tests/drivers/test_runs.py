@@ -22,7 +22,7 @@ VALVES = {"valves": {"count": 3, "topic": "valve/{index}", "start": 20, "max_ste
 
 
 class Rooms:
-    """Three coupled rooms that settle at once. With `asked`, they report when polled; otherwise all the time."""
+    """Three coupled rooms that settle at once. They report all the time, or only when `asked`."""
 
     def __init__(self, broker, stack, asked=False):
         self.valves, self.writes = np.zeros(3), [[], [], []]
@@ -83,15 +83,10 @@ def test_two_heaters_over_a_pty(tmp_path, stack):
 
 def test_tuning_goes_on_after_a_broker_restart(tmp_path, broker, stack):
     rooms = Rooms(broker, stack, asked=True)
-    # Any client may be the last to reconnect, and only a read-back shows that a setpoint was lost.
-    valves = {"valves": VALVES["valves"] | {"state_topic": "state/{index}", "tolerance": 1e-6}}
-    hear = rooms.device.answer
-    rooms.device.answer = lambda topic, payload: (
-        hear(topic, payload) or topic == "ask" or rooms.device.say(f"state/{topic[-1]}", payload)
-    )
     tables = {"trial": {"settle": "10ms"}, "tuning": {"method": "sdn"}, "supervision": {"link": "dev"}}
-    run = stack.enter_context(Run(tmp_path, rig_text(rooms.device.link(), valves, rooms.sensors, **tables)))
+    run = stack.enter_context(Run(tmp_path, rig_text(rooms.device.link(), VALVES, rooms.sensors, **tables)))
     run.wait_for_trials(10)
+    rooms.device.retry_after(1)  # later than trimtab, whose first setpoints then reach nobody
     broker.restart()
     wait_for(rooms.device.ready.is_set)
     run.wait_for_trials(20)

@@ -12,6 +12,7 @@ from trimtab.drivers.mqtt.addresses import DeviceKeys, MqttPlan
 from trimtab.drivers.mqtt.connection import Connection, Message
 from trimtab.drivers.mqtt.feed import Feed
 from trimtab.drivers.mqtt.presence import Presence
+from trimtab.drivers.mqtt.reunion import Reunion
 from trimtab.drivers.setpoints import finite
 
 Handlers = list[Callable[[Message], None]]
@@ -19,11 +20,6 @@ Handlers = list[Callable[[Message], None]]
 
 class MqttLink(Link):
     def __init__(self, plan: MqttPlan, inbox: Inbox) -> None:
-        self._connection = Connection(
-            plan.settings,
-            on_up=partial(inbox.link_up, plan.name),
-            on_down=partial(inbox.link_down, plan.name),
-        )
         self._composer = templates.Composer(plan.knobs, dict(messages(plan)))
         devices: dict[str, DeviceKeys] = {knob.name: knob.address for knob in plan.knobs}
         devices |= {sensor.name: sensor.address for sensor in plan.sensors}
@@ -35,6 +31,9 @@ class MqttLink(Link):
             answered_on[one.name] = topic
         presence, heard = Presence(inbox), set[str]()
         feeds = {topic: Feed(group, inbox, presence, heard) for topic, group in wanted.items()}
+        self.read_back = frozenset(knob.name for knob in plan.knobs if knob.name in answered_on)
+        self._reunion = Reunion(plan.name, inbox, blind=len(self.read_back) < len(plan.knobs))
+        self._connection = Connection(plan.settings, on_up=self._reunion.up, on_down=self._reunion.down)
         self._subscribe(feeds, devices, presence)
 
         asked = {name: keys for name, keys in devices.items() if keys.poll_topic and name in answered_on}
@@ -42,7 +41,6 @@ class MqttLink(Link):
         self._answering = {feeds[answered_on[name]] for name in asked}
         self.interval = plan.settings.interval if asked else None
         self.polled = frozenset(sensor.name for sensor in plan.sensors if sensor.name in asked)
-        self.read_back = frozenset(knob.name for knob in plan.knobs if knob.name in answered_on)
 
     def open(self) -> None:
         self._connection.open()
@@ -58,6 +56,9 @@ class MqttLink(Link):
             for topic, payload in self._polls:
                 self._connection.publish(topic, payload)
 
+    def beat(self) -> None:
+        self._reunion.tick()
+
     def close(self) -> None:
         self._connection.close()
 
@@ -67,7 +68,7 @@ class MqttLink(Link):
         for name, keys in devices.items():
             watched[keys.availability][name] = watched[keys.bridge][name] = keys
             beating[keys.heartbeat].append(name)
-        handlers: dict[str, Handlers] = defaultdict(list)
+        handlers: dict[str, Handlers] = defaultdict(lambda: [self._reunion.heard])
         for topic, group in watched.items():
             handlers[topic].append(partial(presence.availability, group))
         for topic, names in beating.items():
