@@ -33,7 +33,7 @@ USUAL_MARK = {",": ".", ";": ",", "\t": ".", "|": "."}  # by the file's delimite
 _WITH_UNIT = re.compile(r"([-+]?[\d.,' ]{0,40}\d\.?(?:e[-+]?\d+)?)\s*(.*)", re.DOTALL)
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # 1.234: a fraction, or over a thousand
 _WITH_MARK = {
-    mark: re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}([{other}' ]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?")
+    mark: re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}([{other}' ])\d{{3}}(\2\d{{3}})*)([{mark}]\d*)?(e[-+]?\d+)?")
     for mark, other in OTHER_MARK.items()
 }
 
@@ -111,7 +111,7 @@ class Numbers:
         if mark := self._decimal_mark(doubtful[1]):
             return meanings[mark]
         raise ValueError(
-            f"is {meanings['.']:g} with --decimal point, and {meanings[',']:g} with --decimal comma; say which"
+            f"is {meanings['.']:g} with --decimal point and {meanings[',']:g} with --decimal comma; say which"
         )
 
     def _decimal_mark(self, seen: str) -> str | None:

@@ -18,6 +18,7 @@ from trimtab.journal.csv_times import Times
 
 CELLS_PER_BATCH = 50_000
 LINES_NAMED = 5
+SUMMARIES = frozenset({"total", "totals", "grand total", "subtotal", "sum", "average", "mean", "min", "max"})
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class Rows:
         self._skipped_lines: dict[str, list[int]] = defaultdict(list)  # the first few
 
     def batches(self) -> Iterator[Batch]:
-        for _, time, cells in self._cells():
+        for _, row in self._sheet.rows():
+            time, cells = self._cells(row)
             self._times.survey(time)
             self._numbers.survey(cells)
         parsed = self._parsed()
@@ -84,13 +86,16 @@ class Rows:
             plural = "s" * (count > 1)
             yield f"Left out {count:,} row{plural} where {cause} (line{plural} {lines})."
 
-    def _cells(self) -> Iterator[tuple[int, str, list[str]]]:
-        for line, row in self._sheet.rows():
-            time = " ".join([row[place] for place in self._sheet.time_places]).strip(" '")
-            yield line, time, [row[place] for place in self._places]
+    def _cells(self, row: list[str]) -> tuple[str, list[str]]:
+        time = " ".join([row[place] for place in self._sheet.time_places]).strip(" '")
+        return time, [row[place] for place in self._places]
 
     def _parsed(self) -> Iterator[tuple[int, float, list[float]]]:
-        for count, (line, time, cells) in enumerate(self._cells()):
+        for count, (line, row) in enumerate(self._sheet.rows()):
+            if row[0].strip(" :").lower() in SUMMARIES:
+                self._skip(line, "the first cell marks a total or the like")
+                continue
+            time, cells = self._cells(row)
             try:
                 numbers = self._numbers.read(cells)
                 yield line, self._times.read(time), numbers

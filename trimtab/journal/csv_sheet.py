@@ -17,7 +17,6 @@ HEADER_WITHIN = 200  # lines
 LONGEST_LINE = 2_000_000  # characters
 REPORT_EVERY = 100_000  # characters
 TIME_TITLES = ("date", "time", "timestamp", "datetime", "date_time", "time_stamp")
-SUMMARIES = frozenset({"total", "totals", "grand total", "subtotal", "sum", "average", "mean", "min", "max"})
 _csv_reader = partial(csv.reader, skipinitialspace=True)
 _UNIT = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]*)[)\]]")
 
@@ -56,14 +55,15 @@ class Sheet:
                 begins, line = line + 1, self._header_line + reader.line_num
                 if line > begins:
                     self._refuse_runaway_quote(begins, row)
-                if len(row) > width and "".join(row[width:]).strip() and not row[0].startswith("#"):
+                if not row or row == self._header or row[0].startswith("# "):
+                    continue
+                if len(row) > width and "".join(row[width:]).strip():
                     raise self.error(
                         begins,
                         f"it has {len(row)} cells and the header has {width}. "
                         f'Put quotes round any cell that holds "{self.delimiter}", such as a decimal comma',
                     )
-                if row and row != self._header and not _is_remark(row[0]):
-                    yield begins, row + [""] * (width - len(row))
+                yield begins, row + [""] * (width - len(row))
         except csv.Error as error:
             raise self.error(line + 1, f"it is not CSV ({error}); look for a missing quote") from None
 
@@ -157,10 +157,6 @@ def _titles(cell: str) -> list[str]:
     """What a header cell may be calling its column: all of it, or what comes before a unit in brackets."""
     match = _UNIT.fullmatch(cell.strip()[:300])
     return [_folded(cell), _folded(match[1])] if match else [_folded(cell)]
-
-
-def _is_remark(first_cell: str) -> bool:
-    return first_cell.startswith("# ") or first_cell.strip(" :").lower() in SUMMARIES
 
 
 def _encoding_hint(text: str) -> str:
