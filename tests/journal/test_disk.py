@@ -111,7 +111,8 @@ def test_a_damaged_journal_is_kept_and_the_run_goes_on_from_what_is_left(tmp_pat
 
 
 def test_the_journal_stays_within_its_size_and_its_daily_writes(tmp_path):
-    more = '[sensors.many]\nlink = "device"\ncount = 200\n[journal]\nmax_size = "1MB"\nmax_writes_per_day = "2MB"'
+    more = '[sensors.many]\nlink = "device"\ncount = 200\n'
+    more += '[journal]\nmax_size = "1MB"\nmax_writes_per_day = "2MB"'
     with running(state=tmp_path, more=more, settle=1, measure=0, method="sdn") as bench:
         bench.device.interval = 3600
         bench.device.forced = {f"many_{n + 1}": 1.0 for n in range(200)}

@@ -82,6 +82,8 @@ class Guard:
         if not np.isfinite(target).all():
             raise ValueError(f"refused to write a setting that is not finite: {target}")
         goal = self._grid.snap(target)
+        if (goal == self.applied).all():
+            return None
         if (steps := self.steps_to(goal)) > 1:
             goal = self.applied + (goal - self.applied) / steps
         for _ in range(HALVINGS):

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Callable
-from functools import cache
 
 from trimtab.controller.aims import Aims
 from trimtab.controller.commands import Command, Refused, Reply
@@ -237,11 +236,10 @@ class Loop:
         news, self._recorder.news = self._recorder.news, []
         seen = (self.state, self.reason, self.trials.count, id(self.equipment.guard.applied))
         changed, self._seen = seen != self._seen or bool(news), seen
-        status = cache(self.status)
         for observer in self.observers:
             for item in news:
                 self._shielded(observer.trial if isinstance(item, Trial) else observer.notice, item)
-            self._shielded(observer.tick, status, changed)
+            self._shielded(observer.tick, self.status, changed)
 
     @staticmethod
     def _shielded(call: Callable[..., None], *arguments: object) -> None:
