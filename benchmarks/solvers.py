@@ -29,7 +29,7 @@ def timed(run: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def smooth_functions(knobs: int, seed: int) -> list[Callable[[np.ndarray], tuple[float, np.ndarray]]]:
-    """Rosenbrock's valley, an ellipsoid, a quartic and a softened cone, each with its gradient and 0 as its least."""
+    """Rosenbrock's valley, an ellipsoid, a quartic and a softened cone, with gradients. Each falls to 0."""
     rng = np.random.default_rng(seed)
     mixing = np.geomspace(1, 30, knobs)[:, None] * stats.ortho_group.rvs(knobs, random_state=rng)
     lowest = rng.uniform(-3, 3, knobs)
@@ -47,7 +47,7 @@ def smooth_functions(knobs: int, seed: int) -> list[Callable[[np.ndarray], tuple
 
 
 def descend(run: Callable, knobs: int, budget: int) -> tuple[float, float]:
-    """The geometric mean of the share of the first value that is left, and µs per call outside the function."""
+    """The geometric mean of what is left of the first value, and µs per call outside the function."""
     shares, calls, overhead = [], 0, 0.0
     for fn in [fn for seed in range(10) for fn in smooth_functions(knobs, seed)]:
         values: list[float] = []

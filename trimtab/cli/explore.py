@@ -3,6 +3,7 @@
 import os
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -30,9 +31,9 @@ def explore(
     from trimtab.cli.exploring.walk import Walk
     from trimtab.cli.run import compiling_notice, signals_stop
     from trimtab.cli.session import Session
-    from trimtab.cli.wiring import load, simulated_speed
-    from trimtab.drivers.clock import RealClock
+    from trimtab.cli.wiring import is_simulated, load
     from trimtab.journal.lock import exclusive
+    from trimtab.simulators.clock import PacedClock
     from trimtab.simulators.rehearsal import trial_length
     from trimtab.supervision.observers import observers
 
@@ -41,17 +42,14 @@ def explore(
     if not (os.isatty(0) and os.isatty(2)):
         raise BadInput("explore needs a terminal, since it is steered with keys")
     loaded = replace(loaded, plan=replace(loaded.plan, trials=None))
-    speed = simulated_speed(loaded)
+    # On a simulator a step takes a second at most, where a run would jump through time.
+    paced = partial(PacedClock, speed=max(trial_length(loaded), 1.0)) if is_simulated(loaded) else None
     with ExitStack() as stack:
-        if speed is None:  # a simulator that would jump through time takes a second to settle instead
-            speed = max(trial_length(loaded), 1.0)
-        else:
+        if not paced:
             stack.enter_context(exclusive(rig))
         with compiling_notice():
             # The rig's own journal, so that a latched fault and the last setting carry over both ways.
-            session = stack.enter_context(
-                Session(loaded, folder, clock=lambda uptime: RealClock(uptime, speed))
-            )
+            session = stack.enter_context(Session(loaded, folder, clock=paced))
         walk = Walk(table, session.inbox.command, session.loop.memo)
         stack.enter_context(signals_stop(walk.leave))
         session.observers += observers(session.rig, folder, session.inbox, session.links, terminal=False)

@@ -22,7 +22,7 @@ class Splitting(NamedTuple):
 
 def douglas_rachford(matrix: Array, f: Array, g: Array) -> Splitting:
     rows, unknowns = matrix.shape
-    inverse = np.linalg.inv(np.eye(unknowns) + matrix.T @ matrix)
+    inverse = np.linalg.inv(np.eye(unknowns) + matrix.T @ matrix).astype(float)
     advance = partial(_douglas_rachford, matrix, f, g, inverse, np.zeros(unknowns), np.zeros(rows))
     return Splitting(advance, float(np.linalg.eigvalsh(inverse)[-1]))
 

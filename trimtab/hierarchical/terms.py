@@ -12,7 +12,7 @@ from trimtab.controller.arrays import Array
 CENTRE, CURVATURE, BELOW, ABOVE, LOW, HIGH = range(6)
 
 
-def finite(name: str, value: ArrayLike, axes: int) -> Array:
+def finite(name: str, value: object, axes: int) -> Array:
     values = numbers(name, value)
     if values.ndim != axes or not values.size:
         raise ValueError(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import Any
 
 from trimtab.cli.session import Session
 from trimtab.cli.wiring import build_tuner
@@ -13,14 +14,14 @@ from trimtab.controller.commands import Command
 from trimtab.controller.events import Status, Trial
 from trimtab.controller.ports import Observer
 from trimtab.controller.spelling import suggest
+from trimtab.controller.tuner import Tuner
 from trimtab.errors import BadInput
-from trimtab.simulators.clock import VirtualClock
 from trimtab.simulators.plant import Plant
-from trimtab.simulators.rehearsal import Rehearsal, trial_length
+from trimtab.simulators.rehearsal import Rehearsal
+from trimtab.testing import session_options
 
 UNTUNED = "untuned"  # the start setting, left alone
 HELD_TRIALS = 4  # at the best setting after a budget is spent; the last one is the score
-PATIENCE = 100  # times the usual length of a run, after which a rig that is stuck is given up
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,11 @@ def run(rig: Rig, method: str, seed: int, trials: int) -> Run:
     budget = None if rig.plan.trials is None else trials
     rig = replace(rig, tuning=tuning, plan=replace(rig.plan, trials=budget, recheck=False))
     total = trials + HELD_TRIALS * bool(budget)
-    with Session(
-        rig,
-        None,
-        trials=total,
-        duration=PATIENCE * total * trial_length(rig),
-        clock=VirtualClock,
-        links=lambda _, inbox: {name: rehearsal.link(name, inbox) for name in rig.links},
-        tuner=lambda running, **goal: build_tuner(replace(running, plan=rig.plan), **goal),
-    ) as session:
+
+    def tuner(running: Rig, **goal: Any) -> Tuner:  # whose budget leaves out the held trials
+        return build_tuner(replace(running, plan=rig.plan), **goal)
+
+    with Session(rig, None, tuner=tuner, **session_options(rig, rehearsal, total, None)) as session:
         held = {knob.name: knob.start for knob in rig.plan.knobs if method == UNTUNED}
         referee = Referee(rehearsal.plant, session.inbox.command, budget, held)
         session.observers.append(referee)

@@ -77,7 +77,7 @@ class Lbfgs(Stateful):
 
 
 class OwlQn(Lbfgs):
-    """L-BFGS for an L1 penalty: a knob at rest sets off only down its own slope. The Iterator stops it at zero.
+    """L-BFGS for an L1 penalty: a knob at rest sets off only down its own slope.
 
     Andrew and Gao hold every knob to that rule, which throws away most of what is known of the curvature.
     """

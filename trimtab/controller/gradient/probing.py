@@ -23,7 +23,10 @@ class Probing(Search):
     def __init__(self, problem: Problem, orienter: Orienter, stepper: Stepper) -> None:
         super().__init__(problem)
         self.iterator = Iterator(problem.start, orienter, stepper, low=0, high=1, reach=self.first_step(0.2))
-        self._widths = np.full(problem.knobs, self.first_step(0.1))  # under noise
+        self._widest = np.minimum(
+            problem.region.grid.max_step / 2, WIDEST
+        )  # so that no probe takes two trials
+        self._widths = np.minimum(self._widest, self.first_step(0.1))  # under noise
         self._stepped = bool(problem.region.grid.resolution.any())
         self._level = 0  # in WIDTHS
         self._stalled_at = math.inf  # the cost when the probes began to widen
@@ -106,7 +109,7 @@ class Probing(Search):
             # Wide probes see through the noise, but cost more while tracking and miss narrow valleys.
             wanted = (4 if self.tracking else 12) * self.noise
             self._widths *= np.clip((wanted / np.maximum(np.abs(bends), 1e-300)) ** 0.35, 0.2, 1.3)
-            self._widths = np.clip(self._widths, WIDTHS[1], self.first_step(WIDEST))
+            self._widths = np.clip(self._widths, WIDTHS[1], self._widest)
         if self._stepped:  # a stepped knob whose neighbours are both worse has nowhere to go
             lowest = costs.reshape(-1, 2).min(1)
             slopes[(self.problem.region.grid.resolution > 0) & (lowest >= self.centre_cost)] = 0

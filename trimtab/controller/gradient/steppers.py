@@ -1,7 +1,7 @@
 """How far to go: by parabolas, by the conditions of Armijo and Wolfe, or on a fixed schedule."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 from trimtab.controller.gradient.protocols import Line, Stepper
 from trimtab.controller.options import positive
@@ -115,7 +115,7 @@ class ArmijoWolfe(Stateful):
 class Schedule(Stateful):
     """Step n has the length `rate / (1 + decay * n)`, whatever it costs: stochastic gradient descent."""
 
-    STATE = ("_steps",)
+    STATE: ClassVar[tuple[str, ...]] = ("_steps",)
 
     def __init__(self, rate: float, decay: float = 0.0) -> None:
         self._rate, self._decay = positive("rate", rate), positive("decay", decay, or_zero=True)

@@ -33,8 +33,10 @@ class Recheck(Stateful):
         if len(self._costs) < (2 if self.noise > 0 else 3):
             return None
         gaps = [abs(a - b) for a, b in pairwise(self._costs)]
-        if self._drifting and math.isfinite(claimed):  # to a method that compares costs, drift is noise
-            gaps.append(abs(self._costs[0] - claimed))
+        # To a method that compares costs, drift is noise. Where none is expected, it must exceed mere luck.
+        drift = abs(self._costs[0] - claimed)
+        if (0 if self._drifting else 4 * self.noise) < drift < math.inf:
+            gaps.append(drift)
         return self._settle(gaps)
 
     def rescale(self, factor: float) -> None:
