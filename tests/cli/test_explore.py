@@ -174,4 +174,5 @@ def test_on_a_real_terminal(rig):
             with suppress(OSError):
                 os.close(descriptor)
     grades = json.loads(rig.with_name("hall.grades.json").read_text())["grades"]
-    assert grades[0]["gains_1"] < -6 < grades[1]["gains_1"]
+    assert set(grades[0].values()) != {-6, 0}
+    assert grades[1]["gains_1"] == pytest.approx(-3.3)

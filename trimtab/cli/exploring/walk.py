@@ -25,8 +25,8 @@ class Walk:
 
     def press(self, key: str, status: Status) -> None:
         match key:
-            case "q":
-                self.leave(Command("stop", source=SOURCE))
+            case "q":  # from the loop's own thread, or it could tune between the two commands of `leave`
+                self._post(Command("status", reply=lambda _: self.leave(Command("stop", source=SOURCE))))
             case "enter":
                 self._commit(status)
             case "left" | "right":
