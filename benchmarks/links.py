@@ -16,7 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import serial
-from paho.mqtt.client import Client
+from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
 from tests.brokers import Broker
@@ -86,7 +86,7 @@ def serial_device(file: int) -> None:
 def mqtt_device(host: str, port: int) -> None:
     setting = [0.0]
 
-    def hear(client: Client, _: object, message: object) -> None:
+    def hear(client: Client, _: object, message: MQTTMessage) -> None:
         if message.topic == "x":
             setting[:] = json.loads(message.payload)
         else:
@@ -140,12 +140,12 @@ def loop_speed(title: str, trials: int, link: str, knob: str, sensor: str) -> No
         session.observers.append(watch)
         status = session.run()
     assert status["trials"] == WARM_UP + trials, status["reason"]
+    assert status["best_cost"] < status["start_cost"] / 10
     wall, processor = (
         end - start for start, end in zip(watch.laps[WARM_UP - 1], watch.laps[-1], strict=True)
     )
     print(
-        f"{title}: {trials / wall:,.0f} trials a second, {1e6 * processor / trials:.0f} µs of processor time each;"
-        f" cost {status['start_cost']:.2g} to {status['best_cost']:.2g}"
+        f"{title}: {trials / wall:,.0f} trials a second, {1e6 * processor / trials:.0f} µs of processor each"
     )
 
 
@@ -154,13 +154,9 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=5000)
     trials = parser.parse_args().trials
     for title, pause in ("one at a time", 0.0005), ("back to back", 0):
-        spent = []
-        for reader in link_time, readline_time:
-            with on_pty(streaming_device(pause)) as path:
-                spent.append(1e6 * reader(path))
-        print(
-            f"64-byte lines, {title}: {spent[0]:.0f} µs, readline {spent[1]:.0f} µs ({spent[0] / spent[1]:.2f}×)"
-        )
+        with on_pty(streaming_device(pause)) as path:
+            ours, theirs = 1e6 * link_time(path), 1e6 * readline_time(path)
+        print(f"64-byte lines, {title}: {ours:.0f} µs, readline {theirs:.0f} µs ({ours / theirs:.2f}×)")
     with on_pty(serial_device) as path:
         link = f'kind = "serial", port = "{path}"'
         loop_speed("pty", trials, link, 'send = "SET {values:.4f}", reply = true', 'query = "Y"')

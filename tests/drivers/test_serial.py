@@ -239,6 +239,15 @@ def test_a_safe_value_does_not_wait_for_a_hung_query(bench, device, heaters):
     rig.until(lambda: heaters.power == [0, 0])
 
 
+def test_a_safe_value_overtakes_the_rest_of_a_setting(bench, device, heaters):
+    rig = bench(device.link(timeout=600), HEATER | {"other": {"send": "Q2 {value}"}}, PLATES).up()
+    device.answer = lambda line: heaters(line) and None
+    rig.link.write({"heater": 80, "other": 80})
+    rig.until(lambda: heaters.power[0] == 80)
+    rig.link.write_safe({"heater": 0, "other": 0})
+    assert rig.until(lambda: heaters.writes[1])[0] == 0
+
+
 def test_a_banner_in_mid_run_asks_for_the_settings_again(bench, device):
     rig = bench(device.link(), HEATER, PLATES).up()
     device.say("Heaters v2")
@@ -301,3 +310,11 @@ def test_setup_lines_wake_an_instrument(bench, device, heaters):
 )
 def test_mistakes(tmp_path, knob, sensors, complaint):
     assert complaint in mistakes(tmp_path, {"kind": "serial", "port": "x"}, {"heater": knob}, sensors)
+
+
+def test_closing_lets_the_last_write_out(bench, device, heaters):
+    rig = bench(device.link(), HEATER | {"other": {"send": "Q2 {value}"}}, PLATES).up()
+    rig.link.poll()
+    rig.link.write_safe({"heater": 1, "other": 2})
+    rig.link.close()
+    rig.until(lambda: heaters.power == [1, 2])

@@ -20,7 +20,7 @@ from trimtab.drivers.codecs.lines import decoded
 from trimtab.drivers.codecs.records import Extractor, Place, Wanted
 from trimtab.drivers.codecs.values import Wording, shown
 from trimtab.drivers.reporting import complain, post
-from trimtab.drivers.threaded import ThreadedLink
+from trimtab.drivers.threaded import GAVE_WAY, ThreadedLink
 
 BETWEEN = "\0"  # joins arguments into one template, since no argument can hold it
 _SHELL_WORDS = {"|", "||", "&&", ";", ">", ">>", "<", "2>&1"}
@@ -118,8 +118,8 @@ class CommandLink(ThreadedLink):
                 post(self.inbox, extractor.names, extractor.extract(text), asked_at)
 
     def _output(self, command: Sequence[str]) -> str:
-        if self.held_up(child.GRACE):
-            raise Failed(f"{command[0]} gave way to a safe value")
+        if self.held_up(0):
+            raise Failed(GAVE_WAY)
         try:
             process = child.start(command, self._folder, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
         except OSError as error:
@@ -153,7 +153,7 @@ class CommandLink(ThreadedLink):
                     f"{program} was killed after {self._timeout:g} s; raise `timeout` if it needs longer"
                 )
             if self.held_up(child.GRACE):
-                raise Failed(f"{program} gave way to a safe value")
+                raise Failed(GAVE_WAY)
 
 
 def check(plan: CommandPlan) -> Iterator[Mistake]:

@@ -110,7 +110,7 @@ class FramedLink(ThreadedLink):
 
     def finish(self) -> None:
         """A run that ends in good order leaves the outputs where `at_end` put them."""
-        if self._in_command and time.monotonic() - self._beat_at < self._settings.dead_man:
+        if self._in_command and not self.busy and time.monotonic() - self._beat_at < self._settings.dead_man:
             self._try(frames.RELEASE)
 
     def disconnect(self) -> None:
@@ -144,8 +144,9 @@ class FramedLink(ThreadedLink):
         for _ in range(ATTEMPTS):
             self._sequence = (self._sequence + 1) % 2**16
             self._port.write(frames.Frame(kind, self._sequence, body).encode())
-            deadline = time.monotonic() + self._settings.timeout
-            while (left := deadline - time.monotonic()) > 0:
+            deadline, left = time.monotonic() + self._settings.timeout, math.inf
+            while left > 0:
+                left = deadline - time.monotonic()
                 for frame in self._decoder.feed(self._port.read(left)):
                     if frame.sequence == self._sequence and frame.kind == kind.lower():
                         return frame.body

@@ -4,8 +4,6 @@ import errno
 import os
 import socket
 import termios
-from collections.abc import Iterator
-from contextlib import contextmanager
 from io import UnsupportedOperation
 from typing import Annotated, Any, Literal, Self
 
@@ -22,6 +20,7 @@ CHUNK = 4096
 WRITE_TIMEOUT = 2.0
 BLIND_WAIT = 0.005  # between looks at a port that cannot be waited on, such as rfc2217://
 DEAD_PEER = 10  # seconds until a socket:// whose far end has vanished fails
+_FAILURES = (OSError, termios.error)  # the second is no OSError
 
 
 def _usb_id(text: str) -> str:
@@ -92,7 +91,7 @@ def open_port(settings: PortKeys, timeout: float = 0) -> serial.Serial:
         return serial.serial_for_url(
             path, timeout=timeout, write_timeout=WRITE_TIMEOUT, exclusive=True, **settings.line_options()
         )
-    except (OSError, ValueError, termios.error) as error:
+    except (ValueError, *_FAILURES) as error:
         raise LinkError(f"cannot open {path}: {_remedy(error)}") from error
 
 
@@ -126,24 +125,24 @@ class Port:
             self._doorbell.wait(min(seconds, BLIND_WAIT))
         elif not self._doorbell.wait(seconds, self._file):
             return b""
-        with self._failures():
+        try:
             return self._serial.read(CHUNK)
+        except _FAILURES as error:
+            raise self._failure(error) from error
 
     def write(self, data: bytes) -> None:
-        with self._failures():
+        try:
             self._serial.write(data)
+        except _FAILURES as error:
+            raise self._failure(error) from error
 
     def close(self) -> None:
         self._serial.close()
 
-    @contextmanager
-    def _failures(self) -> Iterator[None]:
-        try:
-            yield
-        except serial.SerialTimeoutException as error:
-            raise LinkError(f"{self.path} takes no more bytes: has the device hung?") from error
-        except (OSError, termios.error) as error:
-            raise LinkError(f"lost {self.path}: was it unplugged? Reconnecting") from error
+    def _failure(self, error: Exception) -> LinkError:
+        if isinstance(error, serial.SerialTimeoutException):
+            return LinkError(f"{self.path} takes no more bytes: has the device hung?")
+        return LinkError(f"lost {self.path}: was it unplugged? Reconnecting")
 
 
 def _tune_socket(file: int) -> None:

@@ -22,6 +22,7 @@ STEADY = 10.0  # a connection that has lasted this long was no false start
 IDLE = 0.25  # the longest that `idle` should wait
 CLOSE_TIMEOUT = 5.0
 RESEND_AFTER = 1.0
+GAVE_WAY = "it gave way to a safe value"
 MOST_REFUSALS = 3  # in a row, until a knob counts as unreachable
 
 

@@ -13,6 +13,7 @@ _NUMBER = re.compile(r"([-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*(\D*)
 _SWITCH = {"on": 1.0, "true": 1.0, "off": 0.0, "false": 0.0}
 # How devices say that a measurement failed. Arduino prints "ovf" for a number it cannot show.
 _FAILED = {"nan", "-nan", "inf", "-inf", "ovf", "null", "none", "unknown", "unavailable"}
+_WHOLE = ("d", "x", "X", "b")  # the formats of whole numbers
 _DEGREE_SIGNS = "°º\ufffd "  # a degree sign in Latin-1 decodes to the replacement character
 
 
@@ -28,7 +29,8 @@ def parse_number(text: str, unit: str = "") -> float:
     if not match:
         if re.fullmatch(r"[-+\d.,;\s]+", text) and re.search(r"\d[,;\s]+[-+]?\d", text):
             raise ValueError(f"{shown(text)} is several numbers; choose one with `column`")
-        raise ValueError(f"{shown(text)} is not a number")
+        hint = "; name the one that is meant with `key`" if re.search(r"\w\s*[=:]\s*[-+]?\d", text) else ""
+        raise ValueError(f"{shown(text)} is not a number{hint}")
     number, suffix = match.groups()
     if suffix and suffix.lstrip(_DEGREE_SIGNS) != unit.lstrip(_DEGREE_SIGNS):
         raise ValueError(f"{shown(text)} is not a bare number; if {shown(suffix)} is its unit, set `unit`")
@@ -78,4 +80,4 @@ class Wording(Scaling):
         if self.values:
             return min(self.values, key=lambda word: abs(self.values[word] - value))
         raw = self.to_device(value)
-        return format(round(raw), style) if style.endswith(tuple("dxXb")) else format(raw, style or ".15g")
+        return format(round(raw), style) if style.endswith(_WHOLE) else format(raw, style or ".15g")

@@ -7,7 +7,7 @@ from trimtab.controller.inbox import Inbox
 from trimtab.drivers.modbus.addresses import ModbusPlan, Point, points
 from trimtab.drivers.modbus.errors import Refused, Silent
 from trimtab.drivers.reporting import complain
-from trimtab.drivers.threaded import ThreadedLink
+from trimtab.drivers.threaded import GAVE_WAY, ThreadedLink
 
 if TYPE_CHECKING:
     from trimtab.drivers.modbus.bus import Bus
@@ -46,7 +46,7 @@ class ModbusLink(ThreadedLink):
             words = [word for point in block for word in point.keys.encode(values[point.name])]
             try:
                 if device in silent or self.held_up(0):
-                    raise silent.get(device) or Refused("it gave way to a safe value")
+                    raise silent.get(device) or Refused(GAVE_WAY)
                 self._bus.write(device, area, address, words)
             except Refused as error:
                 refused |= {point.name: str(error) for point in block}

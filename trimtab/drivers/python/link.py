@@ -20,11 +20,12 @@ from trimtab.drivers.codecs.lines import Splitter
 from trimtab.drivers.codecs.records import Extractor, Place, Wanted
 from trimtab.drivers.codecs.values import Scaling, Wording
 from trimtab.drivers.reporting import complain, post
-from trimtab.drivers.threaded import LinkError, ThreadedLink
+from trimtab.drivers.threaded import GAVE_WAY, LinkError, ThreadedLink
 
 HOST = Path(__file__).with_name("host.py")
 START_TIMEOUT = 60.0
-GOODBYE_TIMEOUT = 3.0
+LAST_CALL = 3.0  # how long the end of a run waits for a call, so that `close` can follow it
+GOODBYE_TIMEOUT = 1.5
 
 
 class PythonSettings(Settings):
@@ -130,8 +131,7 @@ class PythonLink(ThreadedLink):
         output, deadline = self._process.stdout.fileno(), time.monotonic() + timeout
         with suppress(BrokenPipeError):  # the end of its output says so below
             self._process.stdin.write(json.dumps([verb, argument]).encode() + b"\n")
-        # A start is never cut short for a safe value, which needs a driver too.
-        while time.monotonic() < deadline and not (self.held_up(child.GRACE) and verb != "open"):
+        while time.monotonic() < deadline and not self._must_yield(verb):
             if not self.doorbell.wait(child.GLANCE, output):
                 continue
             if not (data := os.read(output, 65_536)):
@@ -141,11 +141,16 @@ class PythonLink(ThreadedLink):
                 if "error" in answer:
                     raise Failed(answer["error"])
                 return answer["result"]
-        if verb == "open":
-            raise Failed(f"it took over {timeout:g} s")
-        reason = "it gave way to a safe value" if self.held_up(child.GRACE) else f"it took over {timeout:g} s"
-        self._start_afresh()
+        reason = GAVE_WAY if self._must_yield(verb) else f"it took over {timeout:g} s"
+        if verb != "open":
+            self._start_afresh()
         raise Failed(reason)
+
+    def _must_yield(self, verb: str) -> bool:
+        """A start is not cut short for a safe value, which needs a driver too."""
+        if self.closing and not self.busy:
+            return self.held_up(LAST_CALL)
+        return verb != "open" and self.held_up(child.GRACE)
 
     def _start_afresh(self) -> None:
         """The link stays up meanwhile, so that a waiting safe value is the driver's first call."""

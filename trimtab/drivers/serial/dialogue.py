@@ -4,6 +4,7 @@ Only one request is ever open. Once an answer is overdue we are out of step, sin
 place of another. No answer is then believed until the device has been prompt twice and fallen silent.
 """
 
+import math
 import re
 import time
 from collections import deque
@@ -171,7 +172,10 @@ class Dialogue:
 
     def _arriving(self, deadline: float) -> Iterator[str]:
         yield from self._unclaimed()
-        while (left := deadline - time.monotonic()) > 0 and not self._must_yield():
+        left = math.inf
+        # The last look comes after the deadline, in case it was this thread that was late.
+        while left > 0 and not self._must_yield():
+            left = deadline - time.monotonic()
             self._receive(min(left, GLANCE))
             yield from self._unclaimed()
 

@@ -17,7 +17,7 @@ from trimtab.drivers.serial.addresses import SerialPlan
 from trimtab.drivers.serial.dialogue import Dialogue, NoAnswer, Query
 from trimtab.drivers.serial.restarts import Restarts
 from trimtab.drivers.serial.stream import Stream
-from trimtab.drivers.threaded import IDLE, ThreadedLink
+from trimtab.drivers.threaded import GAVE_WAY, IDLE, ThreadedLink
 
 GRACE = 0.25  # the longest that a safe value waits for an answer to something else
 
@@ -79,6 +79,8 @@ class SerialLink(ThreadedLink):
         patience = min(self._settings.timeout, 2 * GRACE) if urgent else self._settings.timeout
         ignored = None
         for (table, reply), line in self._composer.compose(values):
+            if self.held_up(0):
+                return dict.fromkeys(values, GAVE_WAY)
             expected = self._answers_settings if reply is None else reply
             in_step = self._dialogue.in_step
             acknowledged = self._dialogue.tell(line, expected, table, patience)
@@ -102,7 +104,7 @@ class SerialLink(ThreadedLink):
             if not (self._dialogue.in_step or self._find_step()):
                 return
             self._recover()
-            if not self._rebooted or self._dialogue.in_step:
+            if self._dialogue.in_step:
                 self._ask(query)
             if self.held_up(GRACE):
                 self.poll()
@@ -144,8 +146,7 @@ class SerialLink(ThreadedLink):
             if used_to_answer:
                 self._suspect("a lost answer")
         else:
-            if not self._rebooted:
-                post(self.inbox, query.extractor.names, record, asked_at)
+            post(self.inbox, query.extractor.names, record, asked_at)
 
     def _find_step(self) -> bool:
         working = (query for query in self._queries if query.answered and not self._identify)
@@ -179,9 +180,7 @@ class SerialLink(ThreadedLink):
             self.announce_up()
 
     def _streamed(self, line: str) -> bool:
-        return self._stream.take(
-            line, trusted=not (self._greeting or self._rebooted), alone=not self._queries
-        )
+        return self._stream.take(line, trusted=not self._greeting, alone=not self._queries)
 
     def _stray(self, line: str) -> None:
         self._last_stray = line

@@ -1,9 +1,12 @@
 """Tells the signs of a reboot from a device's everyday habits."""
 
 import re
+import time
 from collections import Counter
+from typing import NamedTuple
 
 HABIT = 3  # a sign that has spoiled this many trials running is how the device behaves
+MEMORY = 3600.0  # a habit that is not seen for this long has ended
 MOST_REMEMBERED = 200
 _BOOT_WORDS = re.compile(r"boot|re?se?t\b|ready|start|init|setup|firmware|version|\bv\d|hello|welcome", re.I)
 
@@ -11,6 +14,12 @@ _BOOT_WORDS = re.compile(r"boot|re?se?t\b|ready|start|init|setup|firmware|versio
 def shape(line: str) -> str:
     """What stays the same when a device prints the same message with other numbers."""
     return re.sub(r"[-+]?\d[\d.,]*", "0", line[:200])
+
+
+class Sighting(NamedTuple):
+    strikes: int
+    trial: int
+    at: float
 
 
 class Restarts:
@@ -22,8 +31,7 @@ class Restarts:
     def __init__(self, banner: str | None) -> None:
         self._banner = banner
         self._greetings: Counter[str] = Counter()
-        self._strikes: Counter[str] = Counter()
-        self._seen_in: dict[str, int] = {}
+        self._signs: dict[str, Sighting] = {}
         self.trial = 0  # the one being measured
 
     def greeted(self, line: str) -> None:
@@ -42,15 +50,14 @@ class Restarts:
         self._greetings.clear()
 
     def believes(self, sign: str) -> bool:
-        self._forgive()
-        if sign not in self._strikes and len(self._strikes) >= MOST_REMEMBERED:
+        now = time.monotonic()
+        self._signs = {known: seen for known, seen in self._signs.items() if self._still_counts(seen, now)}
+        strikes = self._signs[sign].strikes if sign in self._signs else 0
+        if not strikes and len(self._signs) >= MOST_REMEMBERED:
             return False
-        self._seen_in[sign] = self.trial
-        self._strikes[sign] += 1
-        return self._strikes[sign] <= HABIT
+        self._signs[sign] = Sighting(strikes + 1, self.trial, now)
+        return strikes < HABIT
 
-    def _forgive(self) -> None:
+    def _still_counts(self, seen: Sighting, now: float) -> bool:
         """A sign that has stayed away for a whole trial starts from nothing, unless it is a known habit."""
-        for sign, strikes in list(self._strikes.items()):
-            if strikes <= HABIT and self._seen_in[sign] < self.trial - 1:
-                del self._strikes[sign], self._seen_in[sign]
+        return now < seen.at + MEMORY and (seen.strikes > HABIT or seen.trial >= self.trial - 1)

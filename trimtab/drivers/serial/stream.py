@@ -33,8 +33,9 @@ class Stream:
             for name, problem in problems.items():
                 self._inbox.unreadable(name, problem)
         if values:
+            self._time_it()
             # The first line may have lost its beginning, and still look like a number.
-            if self._on_time() and self.flowing and trusted:
+            if self.flowing and trusted:
                 self._inbox.report(values)
             self.flowing = True
         return bool(values)
@@ -44,12 +45,10 @@ class Stream:
             return "it has sent nothing"
         return next(iter(self._extractor.extract(line).problems.values()), f"no reading in {shown(line)}")
 
-    def _on_time(self) -> bool:
+    def _time_it(self) -> None:
         now = time.monotonic()
         gap, self._last_at = now - self._last_at, now
-        late = gap > SHORTEST_PAUSE and gap > PAUSE_FACTOR * self._longest_gap
+        if gap > SHORTEST_PAUSE and gap > PAUSE_FACTOR * self._longest_gap:
+            self._paused()
         # The yardstick fades, so that one long pause does not hide the next.
         self._longest_gap = max(gap, 0.9 * self._longest_gap)
-        if late:
-            self._paused()
-        return not late
