@@ -1,0 +1,124 @@
+"""One local agent. It runs unchanged inside the tuner's process and on a machine of its own."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trimtab.controller.arrays import Array
+from trimtab.controller.methods.ndcao._k import K
+from trimtab.controller.methods.ndcao.estimator import MEMORY, Estimator
+from trimtab.controller.methods.ndcao.planner import AT, BEND, CENTRE, PRICE, PROBE, cost_model, plan
+from trimtab.controller.state import Stateful
+
+PERTURBATIONS = 3
+
+
+class Brief(NamedTuple):
+    """All that an agent knows of the problem: its own knobs, in the unit cube."""
+
+    start: Array
+    resolution: Array
+    max_step: Array
+    budget: int | None
+    seed: int
+
+
+class Outcome(NamedTuple):
+    """All that an agent is told of a trial."""
+
+    point: Array  # its own knobs, as applied
+    cost: float  # of the whole; NaN after a failure
+    asked: bool
+    readings: Array | None = None  # its own and its neighbours' sensors
+    slopes: Array | None = None  # of the cost: for those readings, then for its knobs
+
+
+class Agent(Stateful):
+    STATE = ("premium", "_knobs", "_radius", "_rng", "_prices", "_secants", "_last_good", "_lowest", "_estimator")
+
+    def __init__(self, brief: Brief) -> None:
+        size = len(brief.start)
+        self.premium = 0.0  # what the probe is expected to cost above the centre
+        self._tracking = brief.budget is None
+        self._knobs = np.array([brief.start, brief.start, brief.resolution, brief.max_step])
+        self._radius = K[27] * (1 if self._tracking else 1.5) * min(1, (8 / size) ** 0.25)
+        self._rng = np.random.default_rng(brief.seed)
+        self._last_good: Array | None = None
+        self._lowest = math.inf
+        self._model(1)
+        self._slope, self._hessian = np.empty(size), np.empty((size, size))
+        self._draws = np.empty((PERTURBATIONS, size + 1))
+
+    @property
+    def centre(self) -> Array:
+        """The agent's best setting."""
+        return self._knobs[CENTRE]
+
+    @property
+    def probe(self) -> Array:
+        """The setting that it wants tried next."""
+        return self._knobs[PROBE]
+
+    def learn(self, outcome: Outcome) -> None:
+        point, cost, asked, readings, slopes = outcome
+        if math.isnan(cost):
+            if asked:
+                self._retreat()
+            return
+        if readings is None or slopes is None or not len(readings):
+            readings = np.array([cost])
+        else:
+            if self._last_good is None:
+                self._model(len(readings))
+            self._price(np.concatenate([readings, point]), slopes)
+        if cost < self._lowest:
+            self._lowest = cost
+            if not asked:
+                self._knobs[CENTRE] = point.clip(0, 1)
+        self._last_good = point
+        estimator = self._estimator
+        estimator.learn(self.centre, self._radius, point, readings, self._tracking)
+        if asked:
+            noise = cost_model(
+                estimator.weights, estimator.products, estimator.signals, self._prices, self._knobs,
+                self._slope, self._hessian,
+            )  # fmt: skip
+            self._radius, self.premium = plan(
+                self._slope, self._hessian, estimator.covariance, self._knobs, self._rng.random(out=self._draws),
+                noise, estimator.dials[MEMORY], self._radius, K[28] if self._tracking else K[29],
+                K[30] if self._tracking else K[31], K
+            )  # fmt: skip
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._model(state["_estimator"]["weights"]["shape"][0])
+        super().restore(state)
+
+    def _model(self, signals: int) -> None:
+        self._estimator = Estimator(self.centre, signals, self._radius)
+        self._prices = np.zeros((3, signals + len(self.centre)))
+        self._prices[PRICE, 0] = 1  # right when the one signal is the cost itself
+        self._secants = np.zeros((4, signals + len(self.centre)))
+
+    def _price(self, values: Array, slopes: Array) -> None:
+        """Learns how the cost bends in each reading and knob, from how its slope changes."""
+        prices, (last_values, last_slopes, rise, run) = self._prices, self._secants
+        if self._last_good is None:
+            prices[AT], prices[PRICE] = values, slopes
+        else:
+            moved = values - last_values
+            rise += 0.1 * ((slopes - last_slopes) * moved - rise)
+            run += 0.1 * (moved**2 - run)
+            prices[BEND] = np.maximum(rise, 0) / np.maximum(run, 1e-300)
+            prices[AT] += 0.5 * (values - prices[AT])
+            prices[PRICE] += 0.5 * (slopes - prices[PRICE])
+        last_values[:], last_slopes[:] = values, slopes
+
+    def _retreat(self) -> None:
+        """After a failed trial, backs away toward the last good one; with none yet, searches wider."""
+        if self._last_good is None:
+            self._radius = min(1.3 * self._radius, 0.5)
+        else:
+            self._knobs[CENTRE] += 0.5 * (self._last_good.clip(0, 1) - self.centre)
+        offset = self._radius * self._rng.standard_normal(len(self.centre))
+        self._knobs[PROBE], self.premium = (self.centre + offset).clip(0, 1), 0.0

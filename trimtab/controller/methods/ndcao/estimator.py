@@ -1,0 +1,162 @@
+"""An agent's linear-in-the-parameters estimator: recursive least squares that follows a drifting plant.
+
+Each signal (a sensor, or else the cost) is a polynomial in the offset from the agent's centre. All signals
+share the regressors, so one covariance, in units of each signal's own noise, serves them all.
+"""
+
+import numpy as np
+
+from trimtab.controller.arrays import Array, Indices
+from trimtab.controller.compiled import kernel
+from trimtab.controller.state import Stateful
+from trimtab.controller.methods.ndcao._k import K
+
+# Regressors: a level, its trend in time, the squared distance, a slope per knob, then chosen products.
+LEVEL, TREND, BOWL, SLOPES = range(4)
+# Entries of `Estimator.dials`.
+COUNT, MEMORY, WANDER, ECHO_POWER = range(4)
+# Rows of `Estimator.signals`.
+NOISE, LAST_SURPRISE = range(2)
+
+
+class Estimator(Stateful):
+    STATE = ("origin", "weights", "covariance", "drift", "signals", "dials")
+
+    def __init__(self, centre: Array, signals: int, radius: float) -> None:
+        knobs = len(centre)
+        self.products = _products(knobs, signals)
+        size = SLOPES + knobs + len(self.products)
+        prior = np.full(size, K[0] * K[1] / knobs / radius**4)
+        prior[:SLOPES] = 1e4 * K[0], K[2], K[0] * K[3] / knobs / radius**4
+        prior[SLOPES : SLOPES + knobs] = K[0] / radius**2
+        self.origin = centre.copy()
+        self.weights = np.zeros((signals, size))
+        self.covariance = np.diag(prior)
+        self.drift = np.zeros((signals, knobs))  # of the slopes, per trial
+        self.signals = np.zeros((2, signals))
+        self.dials = np.array([0, K[4] * (knobs + 2), K[5], 0])
+
+    def learn(self, centre: Array, radius: float, point: Array, values: Array, tracking: bool) -> None:
+        _recentre(self.weights, self.covariance, self.products, self.origin, centre)
+        _update(
+            self.weights, self.covariance, self.products, self.drift, self.signals, self.dials,
+            point - centre, values, radius, tracking, K
+        )  # fmt: skip
+
+
+def _products(knobs: int, signals: int) -> Indices:
+    """The pairs of knobs whose product is a regressor: as many as a few hundred trials can pin down."""
+    if knobs <= (K[6] if signals == 1 else K[7]):
+        return np.column_stack(np.triu_indices(knobs))
+    squared = np.arange(knobs if knobs <= K[8] else 0)
+    return np.column_stack([squared, squared])
+
+
+@kernel
+def _shift(table: Array, products: Indices, move: Array) -> None:
+    """Rewrites polynomials, one a column, about an origin that has moved."""
+    knobs, columns = len(move), table.shape[1]
+    for i in range(knobs):
+        for c in range(columns):
+            bend = table[BOWL, c] * move[i]
+            table[LEVEL, c] += (table[SLOPES + i, c] + bend) * move[i]
+            table[SLOPES + i, c] += 2 * bend
+    for k in range(len(products)):
+        i, j = products[k, 0], products[k, 1]
+        for c in range(columns):
+            weight = table[SLOPES + knobs + k, c]
+            table[LEVEL, c] += weight * move[i] * move[j]
+            table[SLOPES + i, c] += weight * move[j]
+            table[SLOPES + j, c] += weight * move[i]
+    for c in range(columns):
+        table[LEVEL, c] += table[TREND, c]
+
+
+@kernel
+def _recentre(weights: Array, covariance: Array, products: Indices, origin: Array, centre: Array) -> None:
+    move = np.empty(len(origin))
+    for i in range(len(origin)):
+        move[i] = centre[i] - origin[i]
+        origin[i] = centre[i]
+    _shift(weights.T, products, move)
+    _shift(covariance, products, move)
+    _shift(covariance.T, products, move)
+
+
+@kernel
+def _update(
+    weights: Array, covariance: Array, products: Indices, drift: Array, signals: Array, dials: Array,
+    offset: Array, values: Array, radius: float, tracking: bool, K: Array
+) -> None:  # fmt: skip
+    knobs, size, count = len(offset), len(covariance), len(values)
+    if dials[COUNT] == 0:
+        for s in range(count):
+            weights[s, LEVEL] = values[s]
+    dials[COUNT] += 1
+    memory = dials[MEMORY]
+
+    # Forgetting: each parameter takes a random step, sized so that it is known from `memory` trials.
+    covariance[LEVEL, LEVEL] += dials[WANDER]
+    covariance[TREND, TREND] += K[9] * dials[WANDER] ** 2 / (1 + dials[WANDER])
+    step = 1 / (memory * radius) ** 2
+    covariance[BOWL, BOWL] += K[10] * step / radius**2 / knobs
+    for k in range(SLOPES, size):
+        covariance[k, k] += step if k < SLOPES + knobs else K[11] * step / radius**2
+
+    regressors = np.zeros(size)
+    regressors[LEVEL] = 1
+    for i in range(knobs):
+        regressors[SLOPES + i] = offset[i]
+        regressors[BOWL] += offset[i] ** 2
+    for k in range(len(products)):
+        regressors[SLOPES + knobs + k] = offset[products[k, 0]] * offset[products[k, 1]]
+    gain = np.zeros(size)
+    for k in range(size):
+        for c in range(size):
+            gain[c] += covariance[k, c] * regressors[k]
+    # The polynomial holds only nearby, so a distant trial counts as a noisy one.
+    spread = 1 + (regressors[BOWL] / (9 * knobs * radius**2)) ** 3
+    for k in range(size):
+        spread += gain[k] * regressors[k]
+
+    errors = np.empty(count)
+    misfit = lag = echo = 0.0
+    for s in range(count):
+        error, expected = values[s], 0.0
+        for i in range(knobs):
+            weights[s, SLOPES + i] += K[12] * tracking * drift[s, i]
+            expected += drift[s, i] * offset[i]
+        for k in range(size):
+            error -= weights[s, k] * regressors[k]
+        errors[s] = error
+        power = error**2 / spread
+        if dials[COUNT] > 4 and signals[NOISE, s] > 0:
+            misfit += power / signals[NOISE, s] / count
+            power = min(power, 25 * signals[NOISE, s])
+        signals[NOISE, s] += (power - signals[NOISE, s]) / min(max(dials[COUNT] - 1, 1), K[13])
+        if signals[NOISE, s] > 0:
+            surprise = error / np.sqrt(spread * signals[NOISE, s])
+            surprise = min(max(surprise, -3), 3)
+            lag += surprise * signals[LAST_SURPRISE, s]
+            echo += surprise * expected / np.sqrt(spread * signals[NOISE, s])
+            signals[LAST_SURPRISE, s] = surprise
+    spread *= max(1, misfit / 25)  # one wild reading must not wreck the fit
+
+    # The errors of a filter that forgets at the right rate cannot be foretold from its earlier errors.
+    dials[WANDER] = min(max(dials[WANDER] * np.exp(K[14] * lag / np.sqrt(count)), 1e-4), 10)
+    dials[ECHO_POWER] += (echo**2 - dials[ECHO_POWER]) / min(dials[COUNT], 30)
+    if dials[ECHO_POWER] > 0:
+        memory *= np.exp(-K[15] / np.sqrt(knobs) * echo / np.sqrt(dials[ECHO_POWER]))
+        dials[MEMORY] = min(max(memory, K[16] * (knobs + 2)), K[17] * (knobs + 2))
+
+    for s in range(count):
+        for k in range(size):
+            weights[s, k] += gain[k] * errors[s] / spread
+        for i in range(knobs):
+            drift[s, i] += (gain[SLOPES + i] * errors[s] / spread - K[18] * drift[s, i]) / memory
+    root = 1 / np.sqrt(spread)
+    for k in range(size):
+        gain[k] *= root
+    for k in range(size):
+        for c in range(size):
+            covariance[k, c] -= gain[k] * gain[c]
