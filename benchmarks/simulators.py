@@ -1,4 +1,4 @@
-"""The processor time of the demos, and of a simulated month of the building: alone, and with the whole loop."""
+"""The processor time of the demos, and of a month of the building: alone, and with the whole loop."""
 
 import json
 import os

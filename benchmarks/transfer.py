@@ -51,9 +51,8 @@ def bare_reading(path: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", type=int, default=[100, 100_000, 1_000_000])
-    print(
-        "| Rows | Import | With `;`, `,` and 13.01.2020 | Export | `csv` and `float` alone |\n|---|---|---|---|---|"
-    )
+    print("| Rows | Import | With `;`, `,` and 13.01.2020 | Export | `csv` and `float` alone |")
+    print("|---|---|---|---|---|")
     for rows in parser.parse_args().rows:
         with TemporaryDirectory() as name:
             folder = Path(name)

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 from datetime import datetime
 
 import pytest
@@ -86,7 +87,7 @@ SAVED = {
     "grouped by points": GERMAN.replace("1250", "1.250"),
     "grouped by commas": CLEAN.replace("1250", '"1,250"'),
     "grouped by spaces": GERMAN.replace("1250", "1\u202f250,00"),
-    "quoted decimal commas": CLEAN.replace("45.5", '"45,5"').replace("21.125", '"21,125"').replace("22.5", '"22,5"').replace("950.5", '"950,5"'),
+    "quoted decimal commas": re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', CLEAN),
     "tabs": GERMAN.replace(";", "\t"),
     "titles": "Log of the valve, hall\n\nroom\n" + CLEAN,
     "empty rows": HEADER + "\n,,,\n" + FIRST + " , , ,\n" + SECOND + "\n\n",

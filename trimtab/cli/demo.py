@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -54,7 +55,7 @@ def _watch(rig: "Rig", trials: int | None, as_json: bool) -> None:
     import webbrowser
     from tempfile import TemporaryDirectory
 
-    from trimtab.drivers.clock import RealClock
+    from trimtab.simulators.clock import PacedClock
     from trimtab.simulators.rehearsal import trial_length
     from trimtab.supervision.dashboard.process import dashboard_process
 
@@ -63,7 +64,7 @@ def _watch(rig: "Rig", trials: int | None, as_json: bool) -> None:
     with TemporaryDirectory(prefix="trimtab-") as state, dashboard_process(Path(state)) as url:
         print(f"The dashboard is at {url} until Ctrl-C.", file=sys.stderr, flush=True)
         webbrowser.open(url)
-        status = run_rig(rig, Path(state), as_json=as_json, clock=lambda uptime: RealClock(uptime, speed))
+        status = run_rig(rig, Path(state), as_json=as_json, clock=partial(PacedClock, speed=speed))
         if status["trials"] == trials and sys.stdin.isatty():
             print("The trials are done. The dashboard stays up until Ctrl-C.", file=sys.stderr)
             with suppress(KeyboardInterrupt):

@@ -65,13 +65,13 @@ class Plant(ABC):
 
     def start(self, time: float = 0.0) -> None:
         """Arrives at `time` as if the inputs had long been what they are now."""
-        self.time = time - self.warm_up
+        self.time = float(time) - self.warm_up
         self._run(self.warm_up)
-        self.time = time
+        self.time = float(time)
 
     def advance(self, time: float) -> None:
         self._run(max(time - self.time, 0.0))
-        self.time = max(time, self.time)
+        self.time = max(float(time), self.time)
 
     def read(self) -> Array:
         """What the sensors say, laid out like `outputs.values`."""
