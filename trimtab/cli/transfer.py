@@ -1,7 +1,7 @@
 """`trimtab export` and `trimtab import`: trials to and from CSV."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Annotated, TextIO
 import typer
 
 from trimtab.cli.options import RigArgument, StateOption, state_folder
+from trimtab.cli.progress import progress
 from trimtab.errors import BadInput, TrimtabError
 
 
@@ -27,7 +28,7 @@ def export(rig: RigArgument, state: StateOption = None) -> None:
 
     loaded, folder = load(rig), state_folder(rig, state)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    with Reader(folder) as reader, _progress("Exporting", reader.count(), not sys.stdout.isatty()) as advance:
+    with Reader(folder) as reader, progress("Exporting", reader.count(), not sys.stdout.isatty()) as advance:
         try:
             csv_export.export(reader, layout_of(loaded.plan, loaded.goal), sys.stdout, advance)
             sys.stdout.flush()
@@ -67,7 +68,7 @@ def import_(
     choices = Choices(decimal and {"point": ".", "comma": ","}[decimal], day_first, skip_bad_rows)
     try:
         with _opened(file, encoding) as text, Staging(loaded.plan, loaded.goal) as staging:
-            with _progress("Reading", 2 * file.stat().st_size) as advance:
+            with progress("Reading", 2 * file.stat().st_size) as advance:
                 rows = Rows(text, loaded.plan, loaded.goal, choices, advance)
                 staging.add(rows.batches())
             for remark in rows.remarks():
@@ -76,7 +77,7 @@ def import_(
                 raise BadInput(f"{file} has no usable row under its header. Nothing was imported.")
             with (
                 Journal(state_folder(rig, state), loaded.journal.max_size) as journal,
-                _progress("Saving", staging.count) as advance,
+                progress("Saving", staging.count) as advance,
             ):
                 staging.leave_out_trials_of(journal.reader)
                 journal.use(layout_of(loaded.plan, loaded.goal))
@@ -102,20 +103,6 @@ def _opened(path: Path, encoding: str) -> Iterator[TextIO]:
         raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeError as error:
         raise BadInput(f"{path} is not {encoding} text: {error}.") from None
-
-
-@contextmanager
-def _progress(title: str, total: int, wanted: bool = True) -> Iterator[Callable[[int], None]]:
-    """Yields the function that advances the bar. The bar shows on a terminal only."""
-    if not (wanted and sys.stderr.isatty()):
-        yield lambda done: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=total)
-        yield lambda done: bar.advance(task, done)
 
 
 COMMANDS = (export, import_)
