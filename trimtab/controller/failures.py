@@ -6,60 +6,91 @@ import numpy as np
 
 from trimtab.controller.arrays import Array, Mask
 from trimtab.controller.kriging import squared_distances
+from trimtab.controller.response import most_redundant
 from trimtab.controller.state import Stateful
 
 REMEMBERED = 64  # of each outcome
-LIFETIME = 1000  # trials, after which a failure is forgotten and its place may be tried again
-FALSE_ALARM = 0.01  # the chance that a run of neighbouring failures is mere luck
-BERTH = 0.05  # of the range, kept from a failing place beyond the halfway line to a working one
+FALSE_ALARM = 0.003  # the chance that so many failures together are mere bad luck
+# Trials for which a failure is remembered: short after one spell of them, which may have been an outage,
+# and longer with each further spell.
+LIFETIME, PER_SPELL, LONGEST = 15, 15, 1000
+# The berth kept from a failing place widens with each failure and narrows with each success, which
+# settles where this share of the trials fail, beyond those that bad luck explains.
+WIDENING, BORNE, BERTHS = 1.5, 0.04, (0.01, 0.3)
+AGE, BLAMED, POINT = 0, 1, slice(2, None)  # the columns of a remembered trial
 
 
 class Failures(Stateful):
-    """Costs nothing until the first failure: till then it keeps only the latest trial."""
+    """Costs next to nothing while no failure is remembered."""
 
-    STATE = ("latest", "worked", "_failed", "_ages", "_confirmed")
+    STATE = ("active", "_trials", "_latest", "_worked", "_failed", "_streak", "_spells", "_berth", "_luck")
 
     def __init__(self, knobs: int) -> None:
-        self.latest: Array | None = None
-        self.worked = self._failed = self._confirmed = np.empty((0, knobs))
-        self._ages = np.empty(0)
+        self.active = False
+        self._latest: Array | None = None
+        self._worked = self._failed = np.empty((0, 2 + knobs))
+        self._trials = self._streak = self._spells = 0
+        self._berth = BERTHS[0]
+        self._luck = 0.0  # the share of trials that fail wherever they are
 
     @property
-    def active(self) -> bool:
-        return len(self._confirmed) > 0
+    def worked(self) -> Array:
+        return self._worked[:, POINT]
 
     def add(self, point: Array, failed: bool) -> None:
-        if not (failed or len(self._ages)):
-            self.latest = point
+        self._trials += 1
+        if not (failed or len(self._failed)):
+            self._latest = point
+            if self._trials & (self._trials - 1) == 0:  # trials 1, 2, 4, 8...: places to fall back on
+                self._worked = _remember(self._worked, point)
             return
-        if self.latest is not None:
-            self.worked, self.latest = self.latest[None].copy(), None
+        if self._latest is not None:
+            self._worked, self._latest = _remember(self._worked, self._latest), None
         if failed:
-            self._failed = np.vstack([self._failed, point])[-REMEMBERED:]
-            self._ages = np.append(self._ages, 0)[-REMEMBERED:]
+            self._add_failure(point)
         else:
-            self.worked = np.vstack([self.worked, point])[-REMEMBERED:]
-        self._ages += 1
-        # A place that has worked since was not to blame.
-        kept = (self._ages < LIFETIME) & (failed | (np.abs(self._failed - point).sum(axis=1) > 1e-9))
-        self._failed, self._ages = self._failed[kept], self._ages[kept]
-        self._confirmed = self._clustered()
+            self._worked, self._streak = _remember(self._worked, point), 0
+            self._berth = max(self._berth / WIDENING ** (BORNE + 2 * self._luck), BERTHS[0])
+        self._failed[:, AGE] += 1
+        kept = self._failed[:, AGE] < min(LIFETIME + PER_SPELL * self._spells, LONGEST)
+        self._failed = self._failed[kept & (failed | (self._failed[:, POINT] != point).any(axis=1))]
+        self.active = bool(self._failed[:, BLAMED].any()) and len(self._worked) > 0
 
-    def blocks(self, points: Array) -> Mask:
-        to_failed = np.sqrt(squared_distances(points, self._confirmed).min(axis=1))
+    def excess(self, points: Array, lasting: bool = False) -> Array:
+        """Above 0 where a point is too near a failing place. One that has worked is fit to stay at."""
+        blamed = self._failed[self._failed[:, BLAMED] > 0, POINT]
+        to_failed = np.sqrt(squared_distances(points, blamed).min(axis=1))
         to_worked = np.sqrt(squared_distances(points, self.worked).min(axis=1))
-        return to_failed < np.minimum(3 * to_worked, to_worked + BERTH)
+        return to_worked + (np.minimum(4 * to_worked, self._berth) if lasting else self._berth) - to_failed
 
-    def _clustered(self) -> Array:
-        """The failures whose nearest trials all failed too, more of them than chance would explain."""
+    def _add_failure(self, point: Array) -> None:
+        self._failed = _remember(self._failed, point)
+        self._streak += 1
         failures = len(self._failed)
-        if failures < 3 or not len(self.worked):
-            return self._failed[:0]
-        trials = np.vstack([self._failed, self.worked])
+        trials = np.vstack([self._failed[:, POINT], self.worked])
         gaps = squared_distances(trials, trials)
         np.fill_diagonal(gaps, np.inf)
         # Next to a trial that worked, failures come at the rate of mere bad luck.
-        by_luck = ((gaps[failures:].argmin(axis=1) < failures).sum() + 1) / (len(self.worked) + 10)
-        needed = max(2, math.ceil(math.log(FALSE_ALARM) / math.log(by_luck)))
-        to_worked = gaps[:failures, failures:].min(axis=1, keepdims=True)
-        return self._failed[(gaps[:failures, :failures] < to_worked).sum(axis=1) >= needed]
+        unlucky = int((gaps[failures:].argmin(axis=1) < failures).sum())
+        self._luck, by_luck = unlucky / (len(self._worked) + 10), (unlucky + 2) / (len(self._worked) + 10)
+        needed = math.ceil(math.log(FALSE_ALARM) / math.log(by_luck))
+        to_worked = gaps[:failures, failures:].min(axis=1, keepdims=True, initial=np.inf)
+        blamed: Mask = (gaps[:failures, :failures] < to_worked).sum(axis=1) >= needed
+        # Once a place is known to fail, so is every failure that lies nearer to it than a wide berth.
+        blamed[-1] |= self.active and self._luck < 0.15 and self.excess(point[None])[0] > -2 * self._berth
+        if self._streak > needed:  # what used to work around here may no longer
+            blamed[-self._streak :] = True
+            farthest_first = np.argsort(-gaps[failures - 1, failures:], kind="stable")
+            self._worked = self._worked[np.sort(farthest_first[: math.ceil(0.6 * len(self._worked))])]
+        self._failed[blamed, BLAMED] = 1
+        if blamed[-1]:
+            self._spells += self._streak == 1 or not self.active
+            self._berth = min(self._berth * WIDENING, BERTHS[1])
+
+
+def _remember(rows: Array, point: Array) -> Array:
+    if len(rows) == REMEMBERED:
+        rows = np.delete(
+            rows, most_redundant(rows[:, POINT], np.arange(REMEMBERED, 0, -1.0), LONGEST), axis=0
+        )
+    return np.vstack([rows, np.append((0, 0), point)])

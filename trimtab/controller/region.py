@@ -58,7 +58,7 @@ class Region(Stateful):
         rows = points.reshape(-1, points.shape[-1])
         allowed = self._keep_limits(rows, lasting)
         if self.failures.active:
-            allowed &= ~self.failures.blocks(rows)
+            allowed &= self.failures.excess(rows, lasting) <= 0
         return allowed.reshape(points.shape[:-1])
 
     def allows_visit(self, point: Array) -> bool:
@@ -66,7 +66,7 @@ class Region(Stateful):
         if self.allowed(point):
             return True
         if (columns := self._modelled()) is None or (
-            self.failures.active and self.failures.blocks(point[None])
+            self.failures.active and self.failures.excess(point[None]) > 0
         ):
             return False
         assert self.exact and self.learned
@@ -204,7 +204,9 @@ class Region(Stateful):
         danger = np.zeros(len(points))
         if self.learned and (columns := self._modelled()) is not None:
             danger = self.learned.danger(points, self.context)[:, columns].max(axis=1)
-        blocked = self.failures.blocks(points) if self.failures.active else np.zeros(len(points))
+        blocked = (
+            np.maximum(self.failures.excess(points), 0) if self.failures.active else np.zeros(len(points))
+        )
         breaks = ~self.exact.hold_at(points) if self.exact else np.zeros(len(points))
         return points[np.lexsort((danger, blocked, breaks))[0]]
 

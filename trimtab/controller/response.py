@@ -6,7 +6,7 @@ The limits, the priorities and the choices each keep one of these, so they work 
 import numpy as np
 
 from trimtab.controller.arrays import Array, Mask
-from trimtab.controller.kriging import Fit, Shape
+from trimtab.controller.kriging import Fit, Shape, squared_distances
 from trimtab.controller.state import Stateful
 
 # The share of the previous trial that a reading still carries.
@@ -25,6 +25,14 @@ RUNG_PRICES = np.array([1, 0.5, 0.5, 0.5, 0.5])  # the log-likelihood that each 
 SURPRISE = 3.5  # standard deviations
 WILD = 0.7  # a trial is wild when it alone accounts for this share of the misfit
 MAX_WINDOW = 160
+
+
+def most_redundant(points: Array, ages: Array, lifetime: int) -> int:
+    """Which trial to forget. The newer half stays, and of the older half those that lie apart."""
+    older = len(points) // 2
+    gaps = squared_distances(points[:older], points)
+    gaps[np.tril_indices(older)] = np.inf  # only a newer trial can stand in for an older one
+    return 0 if ages[0] > lifetime else int(np.argmin(gaps.min(axis=1) / ages[:older]))
 
 
 class Response(Stateful):
@@ -104,21 +112,16 @@ class Response(Stateful):
 
     def _append(self, lagged: Array, values: Array, context: Array) -> None:
         if len(self) == self._capacity:
-            self._keep(np.arange(len(self)) != self._most_redundant())
+            self._keep(
+                np.arange(len(self))
+                != most_redundant(self.points, self.clock - self._times, 20 * self._capacity)
+            )
         if len(context) != self._contexts.shape[1]:  # the first trial with a context
             self._contexts = np.tile(context, (len(self), 1))
         self.values = np.vstack([self.values.reshape(-1, len(values)), values])
         self._inputs = np.concatenate([self._inputs, lagged[None]])
         self._times = np.append(self._times, self.clock)
         self._contexts = np.vstack([self._contexts, context])
-
-    def _most_redundant(self) -> int:
-        """Keeps the newer half, and of the older half the trials that lie apart, which give the slopes."""
-        older = self._capacity // 2
-        gaps = ((self.points[:older, None] - self.points) ** 2).sum(axis=-1)
-        gaps[np.tril_indices(older)] = np.inf  # only a newer trial can stand in for an older one
-        ages = self.clock - self._times[:older]
-        return 0 if ages[0] > 20 * self._capacity else int(np.argmin(gaps.min(axis=1) / ages))
 
     def _keep(self, rows: Mask) -> None:
         self.values, self._inputs = self.values[rows], self._inputs[rows]

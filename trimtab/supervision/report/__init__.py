@@ -1,0 +1,1 @@
+"""`trimtab report`: what a journal shows, on one self-contained page."""
