@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from trimtab.controller.arguments import vector
 from trimtab.controller.arrays import Array
-from trimtab.controller.formula import Formula
 from trimtab.controller.method import Method
 from trimtab.controller.objectives.objective import Objective
 from trimtab.controller.region import Region
@@ -22,12 +21,11 @@ class Intake(Stateful):
     def __init__(
         self,
         objective: Objective,
-        limits: Formula | None,
         region: Region,
         method: Method,
         hints: Sequence[tuple[int, int, int]],
     ) -> None:
-        self._objective, self._limits, self._region, self._method = objective, limits, region, method
+        self._objective, self._region, self._method = objective, region, method
         self._hinted = max((sensor + 1 for _, sensor, _ in hints), default=0)
         self._sensors: int | None = None  # how many, once seen
 
@@ -40,29 +38,30 @@ class Intake(Stateful):
         context: Array | None,
     ) -> tuple[Array | None, float, str | None]:
         """Returns the readings and their cost, or None, NaN and the reason for the failure."""
-        objective, limits = self._objective, self._limits
+        objective, limits = self._objective, self._region.limits
+        formula = limits.formula if limits else None
         readings = self._readings(result)
         goals = excess = peaks = failure = None
         if readings is None:
             failure = NO_MEASUREMENT
         else:
-            if limits and (excess := limits.one(readings, setting)) is None:
+            if formula and (excess := formula.one(readings, setting)) is None:
                 failure = "limits cannot be computed from these readings"
             if (goals := objective.formula.one(readings, setting)) is None:
                 failure = f"{objective.formula.name} cannot be computed from these readings"
             else:
                 objective.check(readings, goals)
-        if limits and peak is not None:
-            peaks = vector("peak", peak, limits.columns or None, "limit")
-            limits.columns = len(peaks)
+        if formula and peak is not None:
+            peaks = vector("peak", peak, formula.columns or None, "limit")
+            formula.columns = len(peaks)
 
         # Nothing is refused from here on.
         if readings is not None:
             self._sensors = len(readings)
-        tripped = limits is not None and self._region.learn_limits(
+        tripped = limits and formula and limits.learn(
             point, setting, readings, excess, peaks, context
         )
-        self._region.failures.add(point, tripped or failure is not None)
+        self._region.failures.add(point, bool(tripped or failure))
         objective.learn(point, None if failure else readings, context, self._method)
         if failure or goals is None:
             return None, math.nan, failure

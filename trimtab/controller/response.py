@@ -25,6 +25,7 @@ RUNG_PRICES = np.array([1, 0.5, 0.5, 0.5, 0.5])  # the log-likelihood that each 
 SURPRISE = 3.5  # standard deviations
 WILD = 0.7  # a trial is wild when it alone accounts for this share of the misfit
 MAX_WINDOW = 160
+LARGEST = 1e60  # so that no square overflows
 
 
 def most_redundant(points: Array, ages: Array, lifetime: int) -> int:
@@ -88,6 +89,7 @@ class Response(Stateful):
         self._lagged = LAGS[:, None] * before + (1 - LAGS[:, None]) * point
         suspect = self._suspect
         if values is not None:
+            values = np.clip(values, -LARGEST, LARGEST)
             self._judge(self._lagged[self._rungs[0]], values, context)
             self._append(self._lagged, values, np.empty(0) if context is None else context)
         self.clock += 1
@@ -96,7 +98,8 @@ class Response(Stateful):
             # A wild reading is believed for one trial, and dropped if the next does not bear it out.
             if suspect and self.fit.share_of_misfit(-2) > WILD:
                 self._keep(np.arange(len(self)) != len(self) - 2)
-            self._search(6 if self.surprise > SURPRISE or self.clock < 40 else 1)
+            eager = self.surprise > SURPRISE or self.clock < 40
+            self._search(6 if eager else int(self.clock < 300 or self.clock % 3 == 0))
 
     def _judge(self, point: Array, values: Array, context: Array | None) -> None:
         if len(self) < 3:

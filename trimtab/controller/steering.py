@@ -19,7 +19,7 @@ MEMORY = 0.9  # per trial, of that usual slope
 class Steering(Stateful):
     STATE = (
         "setting",
-        "_own",
+        "_own", "_misled",
         "pending",
         "_begun",
         "_wanted",
@@ -43,11 +43,15 @@ class Steering(Stateful):
         self._target: Array | None = None  # the allowed point that stands in for it
         self._arrived = False  # whether the pending ask is the one that answers the method
         self._moved = False  # whether the region made that answer come from elsewhere
+        self._misled = False  # whether the method remembers any such answer
         self._last: Array | None = None  # the previous trial's point and cost, while the region restricts
         self._travel = np.zeros(2)  # recent distance moved, and change of cost
 
     def ask(self) -> None:
         region = self._region
+        if self._misled and not region.restricted:
+            self._misled = False
+            self._method.goal_changed()
         if self._wanted is None:
             own = self._objective.suggest() if self._objective else None
             self._own = own is not None
@@ -77,7 +81,7 @@ class Steering(Stateful):
             wanted = self._space.cube.snap(np.where(np.isnan(self._wanted), point, self._wanted))
             distance, change = self._travel
             cost += PENALTY * change / max(distance, 1e-12) * math.dist(wanted, point)
-            point = wanted
+            point, self._misled = wanted, True
         self._method.tell(Observation(point, cost, readings, context, answers))
         if not past:
             self.pending = False
@@ -113,7 +117,8 @@ class Steering(Stateful):
             self._arrived |= gained < 0.3 * stride
         setting = self._space.grid.step(self.setting, self._space.to_user(point))
         # The last word is in the user's units, where rounding cannot carry a setting over an exact limit.
-        if not region.exact or region.exact.hold(setting) or not region.exact.hold(self.setting):
+        exact = region.limits and region.limits.exact
+        if not exact or exact.hold(setting) or not exact.hold(self.setting):
             self.setting, region.anchor = setting, self._space.to_cube(setting)
         else:
             self._arrived = True

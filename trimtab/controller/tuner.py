@@ -15,7 +15,7 @@ from trimtab.controller.arrays import Array, OfReadings
 from trimtab.controller.formula import Formula
 from trimtab.controller.grid import to_cube
 from trimtab.controller.intake import NO_MEASUREMENT, Intake
-from trimtab.controller.limits import ExactLimits, LearnedLimits
+from trimtab.controller.limits import Limits
 from trimtab.controller.method import Estimate, Hint, Problem
 from trimtab.controller.methods._fixed import Fixed
 from trimtab.controller.objectives.pareto import Front, Tradeoff
@@ -79,10 +79,9 @@ class Tuner(Stateful):
         hinted = hint_rows(hints, space.knobs)
         blocks = None if agents is None else agent_blocks(agents, space.knobs)
 
-        self._limits = Formula("limits", limits) if limits else None
-        exact = ExactLimits(space, setting, knob_limits, self._limits) if limits or knob_limits else None
-        learned = LearnedLimits(space.cube, strict=bool(margin)) if limits else None
-        self._region = region = Region(space.cube, point, exact, learned, self._rng)
+        on_readings = Formula("limits", limits) if limits else None
+        fence = Limits(space, setting, knob_limits, on_readings, bool(margin)) if limits or knob_limits else None
+        self._region = region = Region(space.cube, point, fence, self._rng)
         self._objective = objectives.build(
             space,
             region,
@@ -114,7 +113,7 @@ class Tuner(Stateful):
             raise refuse("method", "be auto with choices, since the other methods need numbers", method)
         self._method = methods.build(method if choices is None else Fixed, problem, options or {})
         self._steering = Steering(space, region, self._method, self._objective, setting)
-        self._intake = self._objective and Intake(self._objective, self._limits, region, self._method, hinted)
+        self._intake = self._objective and Intake(self._objective, region, self._method, hinted)
 
         self.trials = 0
         self.failure: str | None = None  # why the latest trial counted as failed
@@ -129,16 +128,9 @@ class Tuner(Stateful):
             "agents": _digest([blocks]),
             "hints": _digest(hinted),
             "choices": _digest(choices),
-            **{
-                name: function is not None
-                for name, function in {
-                    "cost": cost,
-                    "priorities": priorities,
-                    "goals": goals,
-                    "limits": limits,
-                    "knob_limits": knob_limits,
-                }.items()
-            },
+            "cost, priorities or goals": self._objective and self._objective.formula.name,
+            "limits": limits is not None,
+            "knob_limits": knob_limits is not None,
         }
 
     def ask(self, context: ArrayLike | None = None) -> Array:
@@ -172,7 +164,7 @@ class Tuner(Stateful):
             to_cube(self._table, x, point)
         given = None if context is None else finite_vector("context", context, self._contexts, "disturbance")
         filed_under = region.context if given is None else given
-        if peak is not None and not self._limits:
+        if peak is not None and not (region.limits and region.limits.formula):
             raise ValueError("peak needs limits")
         if self._intake:
             readings, cost, self.failure = self._intake.take(np.asarray(x), point, result, peak, filed_under)
@@ -203,7 +195,8 @@ class Tuner(Stateful):
     @property
     def best_is_safe(self) -> bool:
         """False while no trial has kept the limits. `best` is then only the least dangerous setting known."""
-        return self._region.learned is None or self._region.learned.ever_kept
+        limits = self._region.limits
+        return not (limits and limits.formula) or limits.learned.ever_kept
 
     @property
     def front(self) -> Front:

@@ -69,9 +69,9 @@ class Modelled(Objective):
         def at(key: bytes) -> tuple[Array, Array]:
             point = np.frombuffer(key)
             values, gradients = slopes(lambda points: scores(self._expected(points)), point)
-            if not region.limited:
+            if not (region.limits and region.limits.known):
                 return values, gradients
-            excess, gradient = region.linearise(point[None], lasting=True)
+            excess, gradient = region.limits.linearise(point[None], region.context, lasting=True)
             return np.append(values, excess), np.vstack([gradients, gradient[0]])
 
         constraints = {

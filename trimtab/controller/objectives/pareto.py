@@ -75,7 +75,7 @@ class Tradeoff(Modelled):
         "_aim",
         "_extent",
         "_picked",
-        "_due",
+        "_first", "_due",
         "_suggestions",
     )
 
@@ -86,6 +86,7 @@ class Tradeoff(Modelled):
         self._points = np.empty((0, knobs))
         self._values = self._measured = np.empty((0, 0))
         self._aim, self._extent = np.zeros(1), np.ones(1)
+        self._first: list[Array] = []  # the readings and the point of the first trial
         self._picked = False
         self._due = self._suggestions = 0
 
@@ -100,6 +101,7 @@ class Tradeoff(Modelled):
         self._response.add(point, readings, context)
         if readings is None:
             return
+        self._first = self._first or [readings, point]
         self._points = np.vstack([self._points, point])
         self._measured = np.vstack([self._measured.reshape(-1, len(readings)), readings])
         self._update_front()
@@ -139,7 +141,12 @@ class Tradeoff(Modelled):
     def estimate(self, method: Method) -> Estimate:
         if not len(self._points):
             return method.estimate()
-        row = int(np.argmin(self.price(self._values))) if self._picked else knee(self._values)
+        if self._picked:
+            row = int(np.argmin(self.price(self._values)))
+        else:
+            # Until somebody picks, give up nothing that the start had, if that can be done.
+            no_worse = np.flatnonzero((self._values <= self.goals(*self._first)).all(axis=1))
+            row = no_worse[knee(self._values[no_worse])] if len(no_worse) else knee(self._values)
         return self._estimate_at(self._points[row])._replace(cost=float(self._values[row, 0]))
 
     def goal_changed(self) -> None:

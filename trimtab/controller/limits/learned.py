@@ -1,15 +1,12 @@
-"""The limits, as excesses: how far past each one a point may be. At most 0 is safe."""
+"""Limits on readings, which must be learned from the trials."""
 
-from collections.abc import Callable
 
 import numpy as np
 
 from trimtab.controller.arrays import Array, Mask
-from trimtab.controller.formula import Formula
 from trimtab.controller.grid import Grid
 from trimtab.controller.kriging import squared_distances
 from trimtab.controller.response import Response
-from trimtab.controller.space import Space
 from trimtab.controller.state import Stateful
 
 # Standard deviations between a trial's expected reading and its limit. One-sided, 2.8 is passed in
@@ -21,71 +18,20 @@ STRIDE, STRICT_STRIDE = 0.2, 0.1
 OVERSHOOT_MEMORY = 0.995  # per trial
 MISS = 3.3  # standard deviations
 DISTRUST_MEMORY = 0.995  # per trial
-NUDGE = 1e-6  # for finite differences in the cube
-
-
-class ExactLimits(Stateful):
-    """Limits on the knobs alone: `knob_limits`, and each column of `limits` that ignores the readings."""
-
-    STATE = ("columns", "_readings", "_limits")
-
-    def __init__(
-        self, space: Space, start: Array, on_knobs: Callable[[Array], Array] | None, limits: Formula | None
-    ) -> None:
-        self._space, self._limits = space, limits
-        self._on_knobs = Formula("knob_limits", lambda _, x: on_knobs(x)) if on_knobs else None
-        self._readings = np.empty(0)  # any readings will do for the columns that ignore them
-        self.columns = np.empty(0, dtype=bool)
-        if self._on_knobs and (
-            (values := self._on_knobs.one(self._readings, start)) is None or values.max() > 0
-        ):
-            raise ValueError(f"start must keep knob_limits, but at {start} they come to {values}")
-
-    @property
-    def active(self) -> bool:
-        return self._on_knobs is not None or bool(self.columns.any())
-
-    def learn(self, readings: Array, setting: Array, values: Array) -> None:
-        """A column is exact for as long as other readings, however wild, leave it the same."""
-        assert self._limits
-        if not len(self.columns):
-            self._readings, self.columns = readings, np.ones(len(values), dtype=bool)
-        if self.columns.any():
-            wild = np.array([[0], [np.nan], [1e30], [-1e30], [1]]) + self._readings
-            self.columns &= (self._limits.many(wild, setting) == values).all(axis=0)
-
-    def hold(self, settings: Array) -> Mask:
-        return (self._at(settings) <= 0).all(axis=-1)
-
-    def hold_at(self, points: Array) -> Mask:
-        return self.hold(self._space.legal(points))
-
-    def linearise(self, points: Array) -> tuple[Array, Array]:
-        """The values [point, limit] and their gradients [point, limit, axis]."""
-        nudges = np.where(points > 0.5, -NUDGE, NUDGE)  # inward, since a limit may be undefined outside
-        around = points[:, None] + nudges[:, None] * np.eye(points.shape[1] + 1, points.shape[1], k=-1)
-        values = self._at(self._space.to_user(around))
-        return values[:, 0], ((values[:, 1:] - values[:, :1]) / nudges[..., None]).transpose(0, 2, 1)
-
-    def _at(self, settings: Array) -> Array:
-        parts = [np.empty((*settings.shape[:-1], 0))]
-        if self._on_knobs:
-            parts.append(self._on_knobs.many(self._readings, settings))
-        if self._limits and self.columns.any():
-            parts.append(self._limits.many(self._readings, settings)[..., self.columns])
-        return np.concatenate(parts, axis=-1)
+COARSE = 0.03  # a resolution above this share of the range can be longer than a first step
 
 
 class LearnedLimits(Stateful):
-    """Limits on readings. A point is allowed when even a pessimistic forecast of its readings keeps them."""
+    """A point is allowed when even a pessimistic forecast of its readings keeps them."""
 
     STATE = ("response", "ever_kept", "_zeros", "_overshoot", "_previous", "_boldness", "_distrust")
 
     def __init__(self, grid: Grid, strict: bool) -> None:
         self._strict = strict
         knobs = len(grid.low)
+        self._coarse = grid.resolution.max(initial=0) > COARSE
         self._stride = (STRICT_STRIDE if strict else STRIDE) * np.sqrt(max(knobs, 2) / 2)
-        self._stride = max(self._stride, 1.01 * grid.resolution.max(initial=0))
+        self._rounding = float(np.linalg.norm(grid.resolution)) / 2  # how far snapping can move a point
         self.response = Response(knobs, caution=1.0)
         self.ever_kept = False
         self._zeros = np.empty(0)  # per limit: how often it was exactly 0; -inf once it was below
@@ -125,14 +71,17 @@ class LearnedLimits(Stateful):
 
     def note_stall(self, granted: Array, wanted: Array) -> None:
         """One step of a coarse knob can be longer than caution allows. Then caution must give way."""
+        if not self._coarse:
+            return
         tried = self.response.points
         stalled = (np.abs(tried - granted).max(axis=1) < 1e-9).any() and np.abs(wanted - granted).max() > 1e-9
-        explored = self._strict and len(np.unique(tried, axis=0)) > 2 * len(wanted)
-        self._boldness = (
-            min(self._boldness * 2, 64) if stalled and not explored else max(self._boldness / 2, 1)
-        )
+        if stalled and len(np.unique(tried, axis=0)) <= (2 if self._strict else 4) * len(wanted):
+            self._boldness = min(self._boldness * 2, 64)
+        else:
+            self._boldness = max(self._boldness / 2, 1)
 
     def excess(self, points: Array, context: Array | None, lasting: bool) -> Array:
+        """How far past each limit a point may be, as [point, limit]."""
         mean, error = self.response.fit.predict(points, context)
         doubt, floor, headroom = self._margins(lasting)
         return mean + np.hypot(doubt * error, floor) + headroom
@@ -151,12 +100,16 @@ class LearnedLimits(Stateful):
         _, floor, headroom = self._margins(lasting=False)
         return mean[0] + np.hypot(RETURN_DOUBT * error[0], floor) + headroom
 
-    def straying(self, points: Array) -> tuple[Array, Array]:
-        """The excess [point, 1] over the stride, and its gradient [point, 1, axis]."""
+    def strays(self, points: Array) -> Mask:
+        return squared_distances(points, self.response.points).min(axis=1) > (self._stride + 2 * self._rounding) ** 2
+
+    def rein_in(self, points: Array) -> Array:
+        """Pulls each point to within a stride of the nearest trial, with room to spare for the grid."""
         tried = self.response.points
-        away = (points - tried[squared_distances(points, tried).argmin(axis=1)])[:, None]
-        distance = np.linalg.norm(away, axis=-1)
-        return distance - self._stride, away / np.maximum(distance, 1e-12)[..., None]
+        nearest = tried[squared_distances(points, tried).argmin(axis=1)]
+        distances = np.maximum(np.linalg.norm(points - nearest, axis=1, keepdims=True), 1e-12)
+        share = (0.98 * self._stride + self._rounding) / distances
+        return np.where(share < 1, nearest + share * (points - nearest), points)
 
     def danger(self, points: Array, context: Array | None) -> Array:
         """Ranks points, per limit, when none is allowed. Roughly a distance in the cube."""
