@@ -58,9 +58,7 @@ class Intake(Stateful):
         # Nothing is refused from here on.
         if readings is not None:
             self._sensors = len(readings)
-        tripped = limits and formula and limits.learn(
-            point, setting, readings, excess, peaks, context
-        )
+        tripped = limits and formula and limits.learn(point, setting, readings, excess, peaks, context)
         self._region.failures.add(point, bool(tripped or failure))
         objective.learn(point, None if failure else readings, context, self._method)
         if failure or goals is None:

@@ -50,7 +50,11 @@ class Region(Stateful):
         """For a rare visit, such as to measure the start again, which can bear more risk than every trial."""
         if self.allowed(point):
             return True
-        return bool(self.limits and self.limits.kept_on_return(point, self.context) and not self._blocking(point[None]))
+        return bool(
+            self.limits
+            and self.limits.kept_on_return(point, self.context)
+            and not self._blocking(point[None])
+        )
 
     def project(self, points: Array, lasting: bool = False, origin: Array | None = None) -> Array:
         """Allowed points near these, within one step of `origin` if it is given. They slide along a limit.
@@ -95,7 +99,11 @@ class Region(Stateful):
 
     def _blocking(self, points: Array, lasting: bool = False) -> Array:
         """How deep each point lies in a failing region; 0 outside."""
-        return np.maximum(self.failures.excess(points, lasting), 0) if self.failures.active else np.zeros(len(points))
+        return (
+            np.maximum(self.failures.excess(points, lasting), 0)
+            if self.failures.active
+            else np.zeros(len(points))
+        )
 
     def _slide(self, points: Array, box: Array, lasting: bool) -> tuple[Array, Mask]:
         if self.limits:

@@ -19,7 +19,8 @@ MEMORY = 0.9  # per trial, of that usual slope
 class Steering(Stateful):
     STATE = (
         "setting",
-        "_own", "_misled",
+        "_own",
+        "_misled",
         "pending",
         "_begun",
         "_wanted",

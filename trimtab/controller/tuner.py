@@ -80,7 +80,9 @@ class Tuner(Stateful):
         blocks = None if agents is None else agent_blocks(agents, space.knobs)
 
         on_readings = Formula("limits", limits) if limits else None
-        fence = Limits(space, setting, knob_limits, on_readings, bool(margin)) if limits or knob_limits else None
+        fence = (
+            Limits(space, setting, knob_limits, on_readings, bool(margin)) if limits or knob_limits else None
+        )
         self._region = region = Region(space.cube, point, fence, self._rng)
         self._objective = objectives.build(
             space,

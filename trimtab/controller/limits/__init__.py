@@ -78,7 +78,9 @@ class Limits(Stateful):
         if self.modelled:
             excess, gradient = self.learned.linearise(points, context, lasting)
             parts.append((excess[:, self._columns], gradient[:, self._columns]))
-        excess, gradient = (np.ascontiguousarray(np.concatenate(part, axis=1)) for part in zip(*parts, strict=True))
+        excess, gradient = (
+            np.ascontiguousarray(np.concatenate(part, axis=1)) for part in zip(*parts, strict=True)
+        )
         return excess, gradient
 
     def slide(self, points: Array, box: Array, context: Array | None, lasting: bool) -> tuple[Array, Mask]:

@@ -1,6 +1,5 @@
 """Limits on readings, which must be learned from the trials."""
 
-
 import numpy as np
 
 from trimtab.controller.arrays import Array, Mask
@@ -101,7 +100,10 @@ class LearnedLimits(Stateful):
         return mean[0] + np.hypot(RETURN_DOUBT * error[0], floor) + headroom
 
     def strays(self, points: Array) -> Mask:
-        return squared_distances(points, self.response.points).min(axis=1) > (self._stride + 2 * self._rounding) ** 2
+        return (
+            squared_distances(points, self.response.points).min(axis=1)
+            > (self._stride + 2 * self._rounding) ** 2
+        )
 
     def rein_in(self, points: Array) -> Array:
         """Pulls each point to within a stride of the nearest trial, with room to spare for the grid."""

@@ -75,7 +75,8 @@ class Tradeoff(Modelled):
         "_aim",
         "_extent",
         "_picked",
-        "_first", "_due",
+        "_first",
+        "_due",
         "_suggestions",
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 from trimtab.controller.arrays import Array
 
 MOST_KNOBS = 200
-FALSE_ALARM = 0.01  # over all knobs together
+FALSE_ALARM = 0.05  # over all knobs together
 
 
 class Effects:

@@ -4,6 +4,7 @@ import math
 import shlex
 import time
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -154,7 +155,8 @@ class Report:
 
     def limits(self) -> list[tuple[str, float]]:
         """Each limit, with the least room that any trial left to it."""
-        return list(zip(self.layout.limits, (-self.tally.closest).tolist(), strict=True))
+        rooms = iter((-self.tally.closest).tolist())
+        return [(text, min(islice(rooms, limit.size))) for text, limit in self.rig.goal.sensor_limits]
 
     def event_counts(self) -> list[tuple[str, int]]:
         counts = dict(self._reader.query("SELECT kind, count(*) FROM notices GROUP BY kind"))

@@ -48,7 +48,7 @@ class Tally:
         self.counts: Counter[str] = Counter()  # run, failed, imported, aside
         self.began = self.ended = math.nan  # wall clock
         self._uptimes = [math.inf, -math.inf]
-        # Per bucket of probes: the count, then the sums of trial number, cost and each knob's share of its range.
+        # Per bucket of probes: the count, and the sums of trial number, cost and each knob (0 to 1).
         self.sums = np.zeros((BUCKETS, 3 + len(knobs)))
         self.lowest, self.highest = np.full(BUCKETS, np.inf), np.full(BUCKETS, -np.inf)
         self.pairs: deque[Pair] = deque(maxlen=PAIRS)
