@@ -57,7 +57,7 @@ class Cellar:
         self.rig, self.state, self.log = folder / "cellar.toml", folder / "cellar.state", folder / "log"
         self.rig.write_text(RIG.format(port=broker.port, settle=settle, tuning=tuning))
         self.writes, self.reported, self.plate = ([], []), [], 20
-        self.processes = []
+        self.processes, self.period = [], 0.005
         self._closed = threading.Event()
         self._connection = Connection(BrokerSettings(host=broker.host, port=broker.port))
         self._connection.subscribe(
@@ -81,7 +81,7 @@ class Cellar:
         self._connection.close()
 
     def _report(self):
-        while not self._closed.wait(0.005):
+        while not self._closed.wait(self.period):
             self._connection.publish("cellar/plate", str(self.plate))
             for room, values in enumerate(self.writes):
                 self._connection.publish(f"cellar/room/{room}", str(15 + 0.1 * (values or [0])[-1]))

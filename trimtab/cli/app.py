@@ -33,6 +33,7 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         build()(prog_name="trimtab")
     except TrimtabError as error:

@@ -1,5 +1,6 @@
 """`trimtab run`: the main job."""
 
+import gc
 import json
 import signal
 import sys
@@ -69,6 +70,8 @@ def run_rig(rig: "Rig", state: Path | None, *, as_json: bool = False, **session_
         stack.enter_context(signals_stop(session.inbox.command))
         session.observers += observers(session.rig, state, session.inbox, session.links)
         session.observers += Watchdog.if_under_systemd()
+        gc.freeze()  # a full collection over numba's objects would stop the loop for 70 ms
+        sys.setswitchinterval(0.001)  # how long a method that thinks in Python keeps the loop waiting
         status = session.run()
         session.close()  # still under our signal handlers: the last writes may be on their way
     print(json.dumps({key: status[key] for key in RESULT_KEYS}) if as_json else summary(status))  # type: ignore[literal-required]

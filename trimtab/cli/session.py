@@ -16,13 +16,13 @@ from trimtab.cli import wiring
 from trimtab.configs.rig import Rig
 from trimtab.controller.adviser import Adviser
 from trimtab.controller.counsel import Counsel
+from trimtab.controller.equipment import Equipment
 from trimtab.controller.events import Status
 from trimtab.controller.inbox import Inbox
 from trimtab.controller.loop import Loop
 from trimtab.controller.ports import Clock, Link, Observer, Worker
 from trimtab.controller.recorder import Recorder
 from trimtab.drivers.worker import InlineWorker, ThreadWorker
-from trimtab.errors import BadInput
 from trimtab.journal.reader import Damaged, Reader
 from trimtab.journal.resume import History
 from trimtab.journal.salvage import salvage
@@ -51,19 +51,21 @@ class Session:
         clock: Callable[[float], Clock] | None = None,
         links: LinkMaker = wiring.build_links,
         tuner: Callable[..., Any] = wiring.build_tuner,
+        equip: Callable[..., Equipment] = Equipment,
     ) -> None:
         plan = replace(rig.plan, trials=trials or rig.plan.trials, duration=duration, shadow=shadow)
         self.rig = replace(rig, plan=plan, goal=replace(rig.goal, targets=rig.goal.targets.copy()))
         self._file_goal = rig.goal
         self.state, self._make_links, self._make_tuner = state, links, tuner
         self._make_clock = clock or partial(wiring.build_clock, rig)
+        self._equip = equip
         self.observers: list[Observer] = []
         self._cleanup = ExitStack()
         self._opened = False
 
     def __enter__(self) -> Self:
         with ExitStack() as self._cleanup:
-            self._rehearse()
+            wiring.try_tuner(self.rig).rehearse()
             folder = self.state or Path(self._cleanup.enter_context(TemporaryDirectory(prefix="trimtab-")))
             try:
                 remarks = self._build(folder)
@@ -96,13 +98,6 @@ class Session:
     def _adviser(self) -> Adviser:
         return Adviser(self.rig.plan, self.rig.goal, partial(self._make_tuner, self.rig))
 
-    def _rehearse(self) -> None:
-        try:
-            adviser = Adviser(self.rig.plan, self.rig.goal, partial(wiring.build_tuner, self.rig))
-        except ValueError as error:
-            raise BadInput(f"{self.rig.path}: [tuning]: {error}") from None
-        adviser.rehearse()
-
     def _build(self, folder: Path) -> list[str]:
         plan, goal = self.rig.plan, self.rig.goal
         self.journal = self._cleanup.enter_context(Journal(folder, self.rig.journal.max_size))
@@ -131,7 +126,7 @@ class Session:
 
         self.recorder = Recorder(self.journal, new_worker, clock, self.rig.journal.max_writes_per_day)
         counsel = Counsel(recover, new_worker, self.recorder, plan.think_timeout)
-        self.loop = Loop(plan, goal, self.links, self.inbox, self.recorder, counsel, past)
+        self.loop = Loop(plan, goal, self.links, self.inbox, self.recorder, counsel, past, self._equip)
         self.loop.observers = self.observers
         self.recorder.remember(past.memo)
         begun = f"resumed after {past.trials} trials" if past.trials else "started"

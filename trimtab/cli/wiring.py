@@ -12,9 +12,11 @@ from trimtab.configs.rig import Rig
 from trimtab.controller.inbox import Inbox
 from trimtab.controller.ports import Clock, Link
 from trimtab.drivers.clock import RealClock
+from trimtab.errors import BadInput
 from trimtab.simulators.clock import PacedClock, VirtualClock
 
 if TYPE_CHECKING:
+    from trimtab.controller.adviser import Adviser
     from trimtab.controller.tuner import Tuner
 
 
@@ -71,6 +73,16 @@ def build_tuner(rig: Rig, **goal_functions: Any) -> "Tuner":
         options=rig.tuning.options,
         **goal_functions,
     )
+
+
+def try_tuner(rig: Rig) -> "Adviser":
+    """Only a method can judge its own options, so building it is the last check of a rig file."""
+    from trimtab.controller.adviser import Adviser
+
+    try:
+        return Adviser(rig.plan, rig.goal, partial(build_tuner, rig))
+    except ValueError as error:
+        raise BadInput(f"{rig.path}: [tuning]: {error}") from None
 
 
 def _used_links(rig: Rig) -> dict[str, Any]:

@@ -18,8 +18,7 @@ from trimtab.controller.expression import (
     formula,
     limit,
 )
-from trimtab.controller.goal import Goal, Labelled, column_labels, places_used
-from trimtab.controller.guard import ROUNDING
+from trimtab.controller.goal import ROUNDING, Goal, Labelled, column_labels, places_used
 from trimtab.controller.plan import Knob, Sensor
 
 Symbols = Mapping[str, Symbol]

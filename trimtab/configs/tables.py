@@ -1,6 +1,7 @@
 """The tables of a rig file, apart from the keys that belong to a kind of link."""
 
 import re
+import unicodedata
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field
@@ -19,6 +20,7 @@ def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
 
 
 def _topic_safe(name: str) -> str:
+    name = unicodedata.normalize("NFC", name)  # macOS saves an accent apart from its letter
     if not re.fullmatch(r"\w[\w .-]{0,63}", name):
         raise ValueError("use up to 64 letters, digits, spaces, '.', '-' and '_': it becomes part of topics")
     return name

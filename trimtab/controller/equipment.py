@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from trimtab.controller.actuators import Actuators
+from trimtab.controller.events import AgentStatus
 from trimtab.controller.goal import Goal, column_labels
 from trimtab.controller.guard import Guard, Wait
 from trimtab.controller.inbox import Inbox, LinkChange, Presence, Report, Unreadable
@@ -98,6 +99,10 @@ class Equipment:
     def describe_stale(self, gauge: Gauge) -> str:
         cause = self.link_problems[gauge.sensor.link] or gauge.problem
         return f"sensor {gauge.sensor.name} is stale: {cause or f'nothing heard within {gauge.max_age:g} s'}"
+
+    def agents(self, now: float) -> dict[str, AgentStatus]:
+        """The health of the other machines of a site."""
+        return {}
 
     def down(self) -> str | None:
         """Every link that the run cannot do without and that is not connected."""

@@ -55,6 +55,11 @@ class LimitStatus(TypedDict):
     margin: float | None  # negative once breached
 
 
+class AgentStatus(TypedDict):
+    problem: str | None
+    age: float | None  # seconds since it was last heard
+
+
 class Question(TypedDict):
     """What a person is being asked, to be answered with `rate`."""
 

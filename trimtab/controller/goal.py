@@ -10,6 +10,7 @@ from trimtab.controller.arrays import Array, Indices
 from trimtab.controller.expression import READINGS, TARGETS, Expression
 
 Labelled = tuple[str, Expression]  # the text as the user wrote it
+ROUNDING = 1e-9  # 0.1 + 0.2 does not breach a budget of 0.3
 NOTHING = np.empty(0)
 
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.controller.arrays import Array
+from trimtab.controller.goal import ROUNDING
 from trimtab.controller.grid import Grid
 from trimtab.controller.plan import Knob
 from trimtab.controller.records import Intent
 
 HOUR = 3600.0
-ROUNDING = 1e-9  # 0.1 + 0.2 does not breach a budget of 0.3
 HALVINGS = 6
 
 

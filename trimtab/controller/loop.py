@@ -40,10 +40,11 @@ class Loop:
         recorder: Recorder,
         counsel: Counsel,
         past: Past,
+        equip: Callable[..., Equipment] = Equipment,
     ) -> None:
         self.plan, self.goal, self.counsel, self.memo = plan, goal, counsel, past.memo
         self.clock, self._inbox, self._recorder = inbox.clock, inbox, recorder
-        self.equipment = Equipment(plan, goal, links, inbox, recorder, past.intent)
+        self.equipment = equip(plan, goal, links, inbox, recorder, past.intent)
         self.trials = Trials(plan, goal, self.equipment, counsel, recorder, self.clock, past)
         self._actuators = self.equipment.actuators
         self._conditions = Conditions(plan, goal, self.equipment, recorder, self.memo)

@@ -1,18 +1,23 @@
 """Finds where the last run ended, and how much of its history still applies to the rig as it is now."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trimtab.controller.adviser import Adviser
 from trimtab.controller.events import Trial
 from trimtab.controller.goal import Goal, column_labels
 from trimtab.controller.plan import Plan
 from trimtab.controller.records import Intent, Memo, Past
 from trimtab.journal.reader import Reader
 from trimtab.journal.schema import Layout
+
+if TYPE_CHECKING:  # it brings numba, which importing a CSV file does not need
+    from trimtab.controller.adviser import Adviser
 
 RECALLED = 2000  # trials; no method makes use of more, and start-up must not grow with the journal
 

@@ -148,8 +148,8 @@ class Journal:
         self._unpruned += sum(sizes)
         if self._unpruned > PRUNE_EVERY * self._max_size:
             self._prune()
-        # Data is written twice: to the log, and from there to the file.
-        return 2 * sum(sizes) + PAGE_SIZE * len(sizes)
+        # Data is written twice, to the log and from there to the file, in pages that it does not fill.
+        return 5 * sum(sizes) // 2 + PAGE_SIZE * len(sizes)
 
     def _row(self, trial: Trial, origin: bytes | None = None) -> tuple[Any, ...]:
         arrays = (trial.setting, trial.readings, trial.goals, trial.context, trial.peak)
