@@ -5,9 +5,8 @@ from scipy.linalg import eigh
 
 from trimtab.controller.arrays import Array
 from trimtab.controller.methods.auto.landscape import Landscape
-from trimtab.controller.methods.auto.posterior import Forecast
 
-DAMP = 4.0
+FARTHEST = 2.0  # in typical moves: how far off a flat landscape's optimum is taken to be
 MOST_PAIRED_KNOBS = 24  # with more, the cost's curvature is taken sensor by sensor, not knob pair by pair
 TINY = 1e-150
 
@@ -24,41 +23,46 @@ class Expansion:
         self._step = reach / np.sqrt(landscape.metric.diagonal())
         steps = np.diag(self._step)
         self._points = landscape.moved(point, np.vstack([0 * self._step, steps, -steps]))
-        self.stencil = stencil = landscape.forecast(self._points)
+        self.stencil = stencil = landscape.outlook(self._points)
         jacobian, covariance = self._slopes(stencil.mean), stencil.covariance(stencil)
         with_level = self._slopes(covariance)
-        unknown = self._slopes(with_level.T)  # the covariance of a sensor's slopes
-        self.variance = max(covariance[0, 0], 0.0)
+        unknown = self._slopes(
+            with_level.swapaxes(1, 2)
+        )  # for each group, the covariance of a sensor's slopes
+        self.variance = np.maximum(covariance[:, 0, 0], 0.0)
 
-        if landscape.model.lone:
-            prices, bends, gradient, hessian = np.ones(1), np.zeros(1), jacobian[:, 0], np.zeros_like(unknown)
+        if landscape.lone:
+            prices, bends, gradient, hessian = (
+                np.ones(1),
+                np.zeros(1),
+                jacobian[:, 0],
+                np.zeros_like(unknown[0]),
+            )
         else:
             prices, bends = self._by_readings()
             gradient, hessian = self._by_knobs(jacobian, bends)
-        scales = landscape.posterior.scales
-        self.risk = float(bends @ scales**2 / 2)
-        self.slope_weight = float(prices**2 @ scales**2)
-        self.gradient = gradient + 2 * self.risk * with_level[:, 0]
-        hessian += stencil.curvature(prices, landscape.axes) + 2 * self.risk * unknown
+        powers = landscape.members * landscape.scales**2
+        self.risks, self.slope_weights = powers @ bends / 2, powers @ prices**2
+        self.gradient = gradient + 2 * self.risks @ with_level[:, :, 0]
+        hessian += landscape.curvature(stencil, prices) + 2 * (self.risks[:, None, None] * unknown).sum(0)
+        unknown = (self.slope_weights[:, None, None] * unknown).sum(0)  # now that of the cost's slopes
 
         # A knob that is pressed against its bound is as good as stiff, the more so the surer that is.
         knobs = point[landscape.free]
         self.pressed = ((knobs <= 0) & (self.gradient > 0)) | ((knobs >= 1) & (self.gradient < 0))
-        sureness = self.gradient**2 / (self.slope_weight * np.abs(unknown.diagonal()) + TINY)
+        sureness = self.gradient**2 / (np.abs(unknown.diagonal()) + TINY)
         hessian += np.diag(3 * self.pressed * np.abs(self.gradient) * np.minimum(sureness, 100))
 
         # Where the model is flat or bends down, a step is held to what the slope's certainty warrants.
         rates, frame = eigh(hessian, landscape.metric, check_finite=False)
         unknown = frame.T @ unknown @ frame
-        rates = np.sqrt(rates**2 + self.slope_weight * np.abs(unknown.diagonal()) * len(point) / DAMP)
+        rates = np.sqrt(rates**2 + np.abs(unknown.diagonal()) * len(point) / FARTHEST**2)
         rates = np.maximum(rates, 1e-9 * rates.max()) + 1e-100
         self.frame = frame / np.sqrt(rates)  # its columns are moves that each cost 1/2
         self.unknown = unknown / np.sqrt(np.outer(rates, rates))
-        self.level_weight = float(((self.frame.T @ jacobian) ** 2).sum(0) @ (bends * scales) ** 2)
+        self.level_weights = powers @ (((self.frame.T @ jacobian) ** 2).sum(0) * bends**2)
         # What the setting is expected to cost above the true optimum.
-        self.regret = (
-            max(self.slope_weight * np.trace(self.unknown) + self.level_weight * self.variance, TINY) / 2
-        )
+        self.regret = max(np.trace(self.unknown) + self.level_weights @ self.variance, TINY) / 2
         self.unsure = np.sqrt(2 * self.regret * np.mean(1 / rates) / len(rates))
 
     def newton(self) -> Array:
@@ -68,47 +72,51 @@ class Expansion:
             step -= inverse[:, held] @ np.linalg.lstsq(inverse[np.ix_(held, held)], step[held])[0]
         return step * ~held
 
+    def cost_of(self, step: Array) -> float:
+        """What a step away from the optimum would cost."""
+        return float((np.linalg.solve(self.frame, step) ** 2).sum()) / 2
+
     def bearing(self, at_stencil: Array) -> Array:
         """Turns changes in the model at the stencil into ones whose squares sum to their worth in regret."""
-        slopes = np.sqrt(self.slope_weight / 2) * self.frame.T @ self._slopes(at_stencil)
-        return np.vstack([slopes, np.sqrt(self.level_weight / 2) * at_stencil[:1]])
+        slopes = np.sqrt(self.slope_weights / 2)[:, None, None] * (self.frame.T @ self._slopes(at_stencil))
+        return np.hstack([slopes, np.sqrt(self.level_weights / 2)[:, None, None] * at_stencil[:, :1]])
 
     def worth(self, rng: np.random.Generator) -> Array:
         """How much the regret would grow without each trial, in this context and in a few past ones."""
         landscape = self.landscape
-        assert landscape.model.trials
-        stencils: list[Forecast] = [self.stencil]
+        stencils = [self.stencil]
         if len(landscape.context):
-            contexts = rng.choice(landscape.model.trials.inputs[:, len(self.point) :], 3)
-            stencils += [landscape.forecast(self._points, context) for context in contexts]
-        whiten = landscape.posterior.evidence.whiten
-        return sum(((self.bearing(each.white) @ whiten) ** 2).sum(0) for each in stencils) / (whiten**2).sum(
-            0
-        )
+            contexts = rng.choice(landscape.trials.inputs[:, len(self.point) :], 3)
+            stencils += [landscape.outlook(self._points, context) for context in contexts]
+        whiten = np.array([evidence.whiten for evidence in landscape.evidences])
+        whites = np.array([[part.white for part in stencil.parts] for stencil in stencils])
+        pulls = np.hstack([self.bearing(white) for white in whites]) @ whiten
+        return ((pulls**2).sum(1) / (whiten**2).sum(1)).sum(0)
 
     def _slopes(self, at_stencil: Array) -> Array:
         knobs = len(self._step)
-        return (at_stencil[1 : knobs + 1] - at_stencil[knobs + 1 :]) / (2 * self._step[:, None])
+        return (at_stencil[..., 1 : knobs + 1, :] - at_stencil[..., knobs + 1 :, :]) / (
+            2 * self._step[:, None]
+        )
 
     def _either_side(self, readings: Array, steps: Array) -> tuple[Array, Array]:
         """The first and second differences of the cost, along changes of the readings and the knobs."""
         landscape, centre = self.landscape, self.stencil.mean[:1]
         points = landscape.moved(self.point, np.vstack([0 * steps[:1], steps, -steps]))
-        costs = landscape.price(
-            np.vstack([centre, centre + readings, centre - readings]), np.clip(points, -0.2, 1.2)
+        costs = landscape.price(np.vstack([centre, centre + readings, centre - readings]), points)
+        ahead, behind = (costs[1:] - costs[0]).reshape(2, -1)
+        # Beside a place where the cost has no value, one side must do.
+        ahead, behind = (
+            np.where(np.isfinite(ahead), ahead, -behind),
+            np.where(np.isfinite(behind), behind, -ahead),
         )
-        with np.errstate(invalid="ignore"):
-            ahead, behind = (costs[1:] - costs[0]).reshape(2, -1)
-            # Beside a place where the cost has no value, one side must do.
-            ahead, behind = (
-                np.where(np.isfinite(ahead), ahead, -behind),
-                np.where(np.isfinite(behind), behind, -ahead),
-            )
-            return finite(ahead - behind) / 2, finite(ahead + behind)
+        return finite(ahead - behind) / 2, finite(ahead + behind)
 
     def _by_readings(self) -> tuple[Array, Array]:
-        scales, readings = self.landscape.posterior.scales, self.stencil.mean[0]
-        nudge = scales * np.sqrt(self.variance + 1e-10) + 1e-7 * np.abs(readings) + 1e-60
+        scales, readings = self.landscape.scales, self.stencil.mean[0]
+        nudge = (
+            scales * np.sqrt(self.variance @ self.landscape.members + 1e-10) + 1e-7 * np.abs(readings) + 1e-60
+        )
         first, second = self._either_side(np.diag(nudge), np.zeros((len(nudge), len(self._step))))
         return first / nudge, np.maximum(second, 0) / nudge**2
 

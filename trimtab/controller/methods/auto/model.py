@@ -7,158 +7,179 @@ import numpy as np
 
 from trimtab.controller.arrays import Array, Indices
 from trimtab.controller.method import Problem
-from trimtab.controller.methods.auto.evidence import Evidence, Sample
-from trimtab.controller.methods.auto.fitting import refit
-from trimtab.controller.methods.auto.hyper import Hyper, Prior, prior_for
-from trimtab.controller.methods.auto.screening import wild_rows
+from trimtab.controller.methods.auto.groups import Fit, Fitter, Group
+from trimtab.controller.methods.auto.prior import Prior
+from trimtab.controller.methods.auto.sample import Sample
+from trimtab.controller.methods.auto.screening import agree, jump_moment, wild_rows
 from trimtab.controller.methods.auto.subject import price, sensors_to_model
-from trimtab.controller.methods.auto.trials import Trials, joined
-from trimtab.controller.methods.auto.wiring import rewire
+from trimtab.controller.methods.auto.trials import COST, Trials, joined
 from trimtab.controller.state import Stateful
 
-JUMP_SURPRISE = 3.5  # in standard deviations: a trial so far from its forecast may follow a sudden change
-JUMP_ODDS = 8.0  # natural logarithm of the evidence that it takes to believe in one
+JUMP_ODDS = 8.0  # natural logarithm of the evidence that it takes to believe in a sudden change
 MOST_JUMPS = 8
-# Fitting is paid for in units of one evaluation on a handful of trials, so that its time is bounded.
-EARLY_WAGE = 8.0
+# Fitting is paid for by the trial, in evaluations on a small sample, so that its time is bounded.
+EARLY_WAGE = 7.0
 LATE_WAGE = 2.5
 FIT_STEPS = 4
-CENTRE = 1
+FIRST_CHALLENGE = 6  # trials
+SPACING = 0.4  # between challenges, as a share of the trials so far
+LOYALTY = 10.0  # the weight of habit, in priors, for each window of trials forgotten
+HABIT = 300  # trials
+RECENT = 0.6  # the share of the window that goes to the latest trials, from which drift is learned
 
 
 class Model(Stateful):
-    """Never changed in place by learning, so that looking at an estimate leaves no trace."""
+    """Learning makes a new model, so that looking at an estimate leaves no trace."""
 
-    STATE = ("trials", "suspects", "sensors", "scores", "curvature", "wiring", "jumps", "credit", "fooled")
+    STATE = ("trials", "suspects", "groups", "jumps", "_fooled", "_credit", "_challenge_at")
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.trials: Trials | None = None
         self.suspects: Trials | None = None  # the latest trials, while they are too surprising to believe
-        self.sensors: Indices | None = None  # the readings modelled; if there are none, the cost is
-        self.scores: Array = np.empty(0)
-        self.curvature: Array = np.empty((0, 2, 0))
-        self.wiring: Array = np.empty((problem.knobs, 0))
+        self.groups: list[Group] = []  # the largest first
         self.jumps: Array = np.empty(0)  # the clock at each sudden change
-        self.credit = 0.0
-        self.fooled = False  # whether a surprise has ever come to nothing
-        self.evidence: Evidence | None = None
+        self.fits: list[Fit] = []  # empty until some reading has varied
+        self._fooled = False  # whether a surprise has ever come to nothing
+        self._credit = 0.0
+        self._challenge_at = float(FIRST_CHALLENGE)
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         self.trials, self.suspects = (part and Trials(*part) for part in (self.trials, self.suspects))
+        self.groups = [Group(*group) for group in self.groups]
+
+    @property
+    def columns(self) -> Indices:
+        return np.concatenate([group.columns for group in self.groups])
 
     @property
     def lone(self) -> bool:
-        return self.sensors is None or not len(self.sensors)
-
-    def hinted(self) -> Array:
-        assert self.trials and self.sensors is not None
-        wiring = np.zeros((self.problem.knobs, self.trials.values.shape[1]), dtype=np.int8)
-        for knob, sensor, sign in self.problem.hints:
-            wiring[knob, sensor] = sign
-        return wiring[:, self.sensors]
+        """Whether the cost is modelled, and not the sensors."""
+        return bool(self.groups[0].columns[0] == COST)
 
     def learned(self, fresh: Trials | None, now: float, repriced: bool) -> "Model":
         model = copy.copy(self)
-        model.evidence = None
+        model.fits = []
         if fresh or self.trials:
-            model.trials = joined(self.trials, fresh)
-            if repriced or self.sensors is None:
-                model._choose_subject()
-            model._learn(fresh.rows if fresh else 0, now)
+            trials = joined(self.trials, fresh)
+            if repriced or not self.groups:
+                trials = model._choose_subject(trials)
+            model.trials = trials
+            if trials.rows > 1:
+                model._learn(trials, min(fresh.rows if fresh else 0, trials.rows), now)
         return model
 
-    def _choose_subject(self) -> None:
+    def tells_apart(self, context: Array, other: Array) -> bool:
+        """Whether two contexts differ by much, beside those seen."""
+        if not (len(context) and self.trials):
+            return False
+        seen = self.trials.inputs[:, self.problem.knobs :]
+        return (
+            seen.shape[1] != len(other)
+            or len(other) != len(context)
+            or bool((abs(context - other) > seen.std(0) / 4).any())
+        )
+
+    def keep_latest(self, rows: int) -> None:
+        self.trials = self.trials and self.trials.take(slice(-rows, None))
+
+    def keep_best(self, rows: int, worth: Array) -> None:
         assert self.trials
-        cost, knobs = self.problem.cost, self.problem.knobs
-        sensors = np.empty(0, dtype=np.intp)
+        worth[-int(RECENT * rows) :] = np.inf
+        self.trials = self.trials.take(np.sort(np.argsort(worth, kind="stable")[-rows:]))
+
+    def _hinted(self, trials: Trials) -> Array:
+        wiring = np.zeros((self.problem.knobs, trials.values.shape[1]), dtype=np.int8)
+        for knob, sensor, sign in self.problem.hints if self.problem.cost else ():
+            wiring[knob, sensor] = sign
+        return wiring
+
+    def _choose_subject(self, trials: Trials) -> Trials:
+        cost, knobs, columns = self.problem.cost, self.problem.knobs, np.array([COST])
+        self.suspects = None
         if cost is not None:
-            readings, points = self.trials.values[:, :-1], self.trials.inputs[:, :knobs]
-            costs = price(cost, readings, points)
-            self.trials = self.trials._replace(values=np.column_stack([readings, costs]))
-            if np.isfinite(costs).any():
-                self.trials = self.trials.take(np.isfinite(costs))
-            sensors = sensors_to_model(cost, self.trials.values[-1, :-1], self.trials.inputs[-1, :knobs])
-        if self.sensors is None or not np.array_equal(sensors, self.sensors):
-            if self.lone != (not len(sensors)):
-                self.scores = np.empty(0)
-            self.sensors = sensors
-            self.wiring = self.hinted()
+            costs = price(cost, trials.values[:, :COST], trials.inputs[:, :knobs])
+            if (priced := np.isfinite(costs)).any():
+                trials = trials._replace(values=np.column_stack([trials.values[:, :COST], costs])).take(
+                    priced
+                )
+            sensors = sensors_to_model(cost, trials.values[-1, :COST], trials.inputs[-1, :knobs])
+            columns = sensors if len(sensors) else columns
+        if not (self.groups and np.array_equal(columns, np.sort(self.columns))):
+            alike = self.groups and self.lone == (columns[0] == COST)
+            scores = self.groups[0].scores if alike else np.empty(0)
+            self.groups = [Group.new(columns, scores, self._hinted(trials)[:, columns])]
+        return trials
 
-    def _learn(self, fresh: int, now: float) -> None:
-        assert self.trials
+    def _learn(self, trials: Trials, fresh: int, now: float) -> None:
         knobs = self.problem.knobs
-        prior = prior_for(knobs, self.trials.inputs.shape[1] - knobs, self.lone, self.problem.budget is None)
-        if len(self.scores) != len(prior.mean):
-            self.scores = np.pad(self.scores, (0, len(prior.mean) - len(self.scores)))
-            self.curvature = np.empty((0, 2, len(prior.mean)))
-        if self.trials.rows < 2 or not np.isfinite(self.trials.values).all():
-            return
-        self._now, self._hyper = now, Hyper(prior, self.scores)
-        evidence = self._weigh()
+        prior = Prior(knobs, trials.inputs.shape[1] - knobs, self.lone, self.problem.budget is None)
+        if missing := len(prior.mean) - len(self.groups[0].scores):  # at first, and when context begins
+            self.groups = [group.restarted(np.pad(group.scores, (0, missing))) for group in self.groups]
+        hinted, loyalty = self._hinted(trials), LOYALTY * np.clip(now / trials.rows - 1, 0, 3)
+
+        def weigh(trials: Trials, jumps: Array, untested: int = 0) -> tuple[Fitter, list[Fit]]:
+            fitter = Fitter(Sample(trials, knobs, jumps, now, untested), prior, hinted, loyalty)
+            return fitter, [fitter.weigh(group) for group in self.groups]
+
+        fitter, fits = weigh(trials, self.jumps)
         if fresh:
-            evidence = self._notice_jump(self._screen(evidence), fresh)
-        if not self.lone:
-            wiring = rewire(evidence, self.hinted())
-            if not np.array_equal(wiring, self.wiring):
-                self.wiring = wiring
-                evidence = self._weigh()
-        if evidence.live.any():
-            self.evidence = self._fit(evidence, prior, fresh)
+            # A wild cost would bend the warp to suit itself, so the warp is held to the range known before.
+            costs = trials.values[:, COST]
+            stretched = (
+                self.lone and 2 * fresh < trials.rows and np.ptp(costs) > 1.2 * np.ptp(costs[:-fresh]) > 0
+            )
+            screened = self._screen(trials, weigh(trials, self.jumps, fresh)[1] if stretched else fits)
+            if screened is not trials:
+                self.trials = trials = screened
+                fitter, fits = weigh(trials, self.jumps)
+            moment = jump_moment(
+                [fit.evidence for fit in fits], trials.clock, fresh, self.problem.budget is None
+            )
+            if moment is not None and moment not in self.jumps:
+                jumps = np.union1d(self.jumps, [moment])[-MOST_JUMPS:]
+                rival = weigh(trials, jumps)
+                if sum(fit.loss for fit in rival[1]) < sum(fit.loss for fit in fits) - JUMP_ODDS:
+                    self.jumps, (fitter, fits) = jumps, rival
+        if any(fit.evidence.live.any() for fit in fits):
+            self.fits = self._improve(fitter, [fitter.rewire(fit) for fit in fits], trials, fresh, now)
+            share = min(fresh / min(HABIT, now / 3), 1)
+            self.groups = [
+                group._replace(habit=group.habit + share * (group.scores - group.habit))
+                for group, *_ in self.fits
+            ]
 
-    def _weigh(self, jumps: Array | None = None) -> Evidence:
-        assert self.trials and self.sensors is not None
-        columns = np.array([-1]) if self.lone else self.sensors
-        jumps = self.jumps if jumps is None else jumps
-        return Evidence(Sample(self.trials, columns, self.wiring, jumps, self._now), self._hyper)
-
-    def _screen(self, evidence: Evidence) -> Evidence:
+    def _screen(self, trials: Trials, fits: list[Fit]) -> Trials:
         """Drops wild trials. If the latest is wild it becomes a suspect, which repeats may bear out."""
-        assert self.trials
-        wild, last = wild_rows(evidence), self.trials.rows - 1
+        wild, last = sorted({row for fit in fits for row in wild_rows(fit.evidence)}), trials.rows - 1
         suspects, self.suspects = self.suspects, None
-        self.fooled |= suspects is not None and last not in wild
+        self._fooled |= suspects is not None and last not in wild
         if not wild:
-            return evidence
-        latest = self.trials.take(slice(last, None))
-        self.trials = self.trials.take(np.delete(np.arange(last + 1), list(wild)))
+            return trials
+        latest, trials = trials.take(slice(last, None)), trials.take(np.delete(np.arange(trials.rows), wild))
         if last in wild:
-            self.suspects = joined(suspects, latest) if suspects and self._agree(suspects, latest) else latest
-            if self.suspects.rows >= 2 + self.fooled:
-                self.trials, self.suspects = joined(self.trials, self.suspects), None
-        return self._weigh()
+            alike = suspects and agree(suspects.values[-1], latest.values[0], trials.values)
+            self.suspects = joined(suspects, latest) if alike else latest
+            if self.suspects.rows >= 2 + self._fooled:
+                trials, self.suspects = joined(trials, self.suspects), None
+        return trials
 
-    def _agree(self, earlier: Trials, later: Trials) -> bool:
-        """Whether two surprises lie the same way from the usual readings."""
-        assert self.trials
-        usual = self.trials.values[-10:]
-        spread = usual.std(0) + 1e-9 * np.abs(usual).max(0) + 1e-100
-        a, b = ((part.values[-1] - usual.mean(0)) / spread for part in (earlier, later))
-        return bool(np.linalg.norm(a - b) < max(np.linalg.norm(a), np.linalg.norm(b)) * 0.7)
-
-    def _notice_jump(self, evidence: Evidence, fresh: int) -> Evidence:
-        assert self.trials
-        rows, witnesses = self.trials.rows, 2 if self.problem.budget is None else 3
-        first = max(rows - fresh - 3, 10)
-        surprise = np.abs(evidence.white_errors[first : max(rows - witnesses + 1, 0)]).max(1, initial=0)
-        if surprise.max(initial=0) < JUMP_SURPRISE:
-            return evidence
-        moment = self.trials.clock[first + np.argmax(surprise >= max(JUMP_SURPRISE, surprise.max() / 2))]
-        jumps = np.union1d(self.jumps, [moment])[-MOST_JUMPS:]
-        if moment in self.jumps or (rival := self._weigh(jumps)).misfit > evidence.misfit - JUMP_ODDS:
-            return evidence
-        self.jumps = jumps
-        return rival
-
-    def _fit(self, evidence: Evidence, prior: Prior, fresh: int) -> Evidence:
-        rows, width = len(evidence.noise), prior.knobs + len(evidence.live)
-        fee = 1 + (rows / 110) ** 2 * (1 + width / 150)
-        settled = self._now / (60 + 3 * prior.knobs) if self.problem.budget is None else self._now / 300
-        self.credit += fresh * max(LATE_WAGE, EARLY_WAGE / max(settled, 1))
-        steps = min(int(self.credit / fee), max(2 * fresh, FIT_STEPS + 2), 40)
-        if steps < FIT_STEPS:
-            return evidence
-        self.credit = 0.0
-        self.scores, self.curvature, evidence = refit(evidence, self.scores, self.curvature, steps)
-        return evidence
+    def _improve(self, fitter: Fitter, fits: list[Fit], trials: Trials, fresh: int, now: float) -> list[Fit]:
+        knobs = self.problem.knobs
+        fee = len(fits) ** 0.5 * (1 + (trials.rows / 110) ** 2 * (1 + (knobs + len(self.columns)) / 150))
+        youth = 60 + 3 * knobs if self.problem.budget is None else 300
+        self._credit += fresh * max(LATE_WAGE, EARLY_WAGE * min(youth / now, 1))
+        steps = min(int(self._credit / fee), max(2 * fresh, FIT_STEPS + 2), 40)
+        if steps >= FIT_STEPS:
+            self._credit = 0.0
+            fits = [fitter.improve(fit, steps) for fit in fits]
+        repeated = (
+            self.problem.budget and fresh and (trials.inputs[:-1] == trials.inputs[-1]).all(1).sum() == 1
+        )
+        if now >= self._challenge_at or (
+            repeated and now > self._challenge_at / (1 + SPACING) + 1 and knobs <= 10
+        ):
+            self._challenge_at = now + min(SPACING * now + fee, 60 * fee)
+            fits = fitter.regroup([fitter.challenge(fit) for fit in fits])
+        return fits

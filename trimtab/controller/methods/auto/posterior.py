@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from trimtab.controller.arrays import Array
-from trimtab.controller.methods.auto.evidence import OFFSET, Evidence, Matern
+from trimtab.controller.methods.auto.evidence import OFFSET, Evidence
+from trimtab.controller.methods.auto.matern import Matern, distances
 
 
 class Posterior:
@@ -17,22 +18,27 @@ class Posterior:
         shape = Matern(age, of["shape_time"]).value
         self.constant = OFFSET + of["level"] * Matern(age, of["level_time"]).value
         self.of_inner, self.of_smooth = of["linear"] + of["tilt"] * shape, of["smooth"] + of["morph"] * shape
-        self.scales = evidence.live / evidence.sharp
+        self.scales = evidence.live / evidence.sharpness
         self.squares = evidence.inner.diagonal()
 
 
 class Forecast:
+    """At some inputs. Nothing lags, and the time is the sample's `now`."""
+
     def __init__(self, posterior: Posterior, inputs: Array) -> None:
         self.posterior = posterior
         evidence, hyper = posterior.evidence, posterior.hyper
         of, knobs, sample = hyper.of, hyper.prior.knobs, evidence.sample
         inputs = (inputs - sample.centre) / sample.unit
         self.places, self.context = hyper.place(inputs), inputs[:, knobs:]
-        self.inner = inner = self.places @ evidence.places.T
+        inner = self.places @ evidence.places.T
         self.squares = (self.places**2).sum(1)
         self.bowl = (self.places[:, :knobs] ** 2).sum(1)
-        distance = np.sqrt(np.maximum(self.squares[:, None] + posterior.squares - 2 * inner, 0))
-        self.smooth, self.rough = Matern(distance, of["length"]), Matern(distance, of["length"] * of["ratio"])
+        distance = distances(inner, self.squares, posterior.squares)
+        self.smooth, self.rough = (
+            Matern(distance, of["length"]),
+            Matern(distance, of["length"] * of["rough_length"]),
+        )
         self.kernel = (
             posterior.constant
             + (posterior.of_inner + of["quadratic"] * inner) * inner
@@ -42,13 +48,14 @@ class Forecast:
         )
         if hyper.prior.contexts:
             self.kernel += of["context"] * self.context @ evidence.context.T
-        leads = self.bowl[:, None] if hyper.prior.lone else inputs[:, :knobs] @ sample.wiring
+        leads = self.bowl[:, None] if hyper.prior.lone else inputs[:, :knobs] @ evidence.wiring
         self.mean = (
             evidence.middle + (self.kernel @ evidence.weights + leads * evidence.gains) * posterior.scales
         )
 
     @cached_property
     def white(self) -> Array:
+        """The covariance with the whitened trials."""
         return self.kernel @ self.posterior.evidence.whiten.T
 
     @cached_property
@@ -61,16 +68,17 @@ class Forecast:
 
     @property
     def noise(self) -> Array:
+        """The variance that measuring would add."""
         of, warp = self.posterior.hyper.of, self.posterior.evidence.warp
         steep = warp.forward(warp.backward(self.mean[:, 0]))[1] ** 2 if warp else np.ones(len(self.mean))
         return of["noise"] * steep + of["warped_noise"] + 1e-9
 
     def covariance(self, other: "Forecast") -> Array:
         of, inner = self.posterior.hyper.of, self.places @ other.places.T
-        distance = np.sqrt(np.maximum(self.squares[:, None] + other.squares - 2 * inner, 0))
+        distance = distances(inner, self.squares, other.squares)
         prior = OFFSET + of["level"] + (of["linear"] + of["tilt"] + of["quadratic"] * inner) * inner
         prior += (of["smooth"] + of["morph"]) * Matern(distance, of["length"]).value
-        prior += of["rough"] * Matern(distance, of["length"] * of["ratio"]).value
+        prior += of["rough"] * Matern(distance, of["length"] * of["rough_length"]).value
         prior += np.outer(of["bowl"] * self.bowl, other.bowl) + of["context"] * self.context @ other.context.T
         return prior - self.white @ other.white.T
 

@@ -10,9 +10,9 @@ from trimtab.controller.methods.auto.landscape import Landscape
 STRIDES = np.array([0, 0.03, 0.1, 0.25, 0.5, 0.75, 1, 1.4, 2, 4])[:, None]
 TRUST = 0.35  # the longest stride, in the model's metric
 ROUNDS = 2
-CAUTION = 0.0
-ROUNDINGS = 32
-DONE = 0.02
+CAUTION = 0.15  # in standard errors: leans toward what is known
+ROUNDINGS = 32  # legal settings compared, when knobs have a resolution
+DONE = 0.02  # a gain below this share of the regret ends the search
 
 
 def descend(landscape: Landscape, point: Array, rivals: Array, reach: float) -> Expansion:
@@ -34,9 +34,8 @@ def descend(landscape: Landscape, point: Array, rivals: Array, reach: float) -> 
                 rivals[landscape.region.allowed(rivals, lasting=True)],
             ]
         )
-        costs, forecast = landscape.expected(points, local.risk)
-        if CAUTION:
-            costs = costs + CAUTION * np.sqrt(local.slope_weight * forecast.variance)
+        costs, outlook = landscape.expected(points, local.risks)
+        costs = costs + CAUTION * np.sqrt(local.slope_weights @ outlook.variance)
         winner, rivals = np.argmin(costs), rivals[:0]
         if not np.isfinite(costs[winner]) or costs[0] - costs[winner] <= DONE * local.regret:
             local.point = points[winner]  # too close to need an expansion of its own
@@ -53,11 +52,11 @@ def settle(local: Expansion) -> Estimate:
         dither = np.random.default_rng(0).uniform(-1, 1, (ROUNDINGS, len(grid.resolution)))
         points = grid.snap(local.point + dither * np.linspace(0, 1, ROUNDINGS)[:, None] * grid.resolution)
         points = points[landscape.region.allowed(points, lasting=True) | (np.arange(ROUNDINGS) == 0)]
-    costs, forecast = landscape.expected(points, local.risk)
+    costs, outlook = landscape.expected(points, local.risks)
     best = np.argmin(costs)
-    cost, variance = costs[best], forecast.variance[best]
-    error = np.sqrt(local.slope_weight * variance + 2 * (local.risk * variance) ** 2)
-    if warp := landscape.posterior.evidence.warp:
+    cost, variance = costs[best], outlook.variance[:, best]
+    error = np.sqrt(local.slope_weights @ variance + 2 * (local.risks @ variance) ** 2)
+    if warp := landscape.warp:
         low, cost, high = warp.backward(cost + error * np.array([-1, 0, 1]))
         error = (high - low) / 2
     return Estimate(points[best], float(cost), float(error))

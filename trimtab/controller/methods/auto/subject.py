@@ -15,20 +15,20 @@ def price(cost: OfReadings, readings: Array, points: Array) -> Array:
 
 
 def sensors_to_model(cost: OfReadings, readings: Array, point: Array) -> Indices:
-    """None are returned when the cost only ranks one sensor's reading, so that it says all there is."""
-    swings = np.diag(np.abs(readings) + 1e-3)
-    costs = np.array([price(cost, readings + swing * swings, point) for swing in SWINGS])
-    everywhere = price(cost, readings + SWINGS[:, None] * swings.diagonal(), point)
-    used = np.flatnonzero((costs != price(cost, readings[None], point)).any(0))
-    if len(used) and np.array_equal(everywhere, costs[:, used[0]]) and len(used) == 1:
-        steps = np.diff(everywhere[np.isfinite(everywhere)])
-        elsewhere = price(cost, np.tile(readings, (3, 1)), np.array([point, 0 * point, 0 * point + 1]))
-        if ((steps > 0).all() or (steps < 0).all()) and (elsewhere == elsewhere[0]).all():
-            return used[:0]
-        return used
-    # With max() or a product, a sensor may matter only once another has moved.
-    hidden = [
-        np.flatnonzero(price(cost, base + swings * 30, point) != price(cost, base[None], point))
-        for base in readings + SWINGS[[2, 5], None] * swings.diagonal()
-    ]
-    return np.unique(np.concatenate([used, *hidden]))
+    """There are none when the cost only ranks one sensor's readings, and so says all that there is to say."""
+    size = np.abs(readings) + 1e-3
+    used = np.zeros(len(readings), dtype=bool)
+    # In a product or a maximum, one sensor may matter only once the others have moved.
+    for base in (readings, readings + size):
+        before = price(cost, base[None], point)
+        for swing in SWINGS[[0, 2, 5, 7]]:
+            used |= price(cost, base + np.diag(swing * size), point) != before
+    if used.sum() == 1:
+        costs = price(cost, readings + SWINGS[:, None] * size * used, point)
+        rises = np.diff(costs[np.isfinite(costs)])
+        by_knobs = price(
+            cost, np.tile(readings, (3, 1)), np.array([point, 0 * point, np.linspace(0.5, 1, len(point))])
+        )
+        if ((rises > 0).all() or (rises < 0).all()) and np.ptp(by_knobs) == 0:
+            used[:] = False
+    return np.flatnonzero(used)

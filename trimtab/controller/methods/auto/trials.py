@@ -1,5 +1,6 @@
 """The trials that the model remembers, and the log that collects new ones for it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from trimtab.controller.state import Stateful
 
 # A slow plant answers to a blend of the present inputs and these running means of the earlier ones.
 ECHO_POLES = np.array([0.0, 0.6, 0.87, 0.96])
+COST = -1  # the column of the trials' values that holds it
 BACKLOG = 200  # new trials that reach the model, however many were told at once
 
 
@@ -50,13 +52,14 @@ def joined(*parts: Trials | None) -> Trials:
 class Log(Stateful):
     """Takes each observation in a few microseconds, and holds it until the model next learns."""
 
-    STATE = ("clock", "context", "_means", "_fresh", "unasked")
+    STATE = ("clock", "context", "_means", "_fresh", "unasked", "success")
 
     def __init__(self) -> None:
         self.clock = 0
         self.context: Array = np.empty(0)
         self._means: Array | None = None
         self._fresh: list[list[Array]] = []  # the columns of Trials
+        self.success = 1.0  # the share of recent trials that gave a measurement
         self.unasked = False  # whether any fresh trial came from elsewhere
 
     def __len__(self) -> int:
@@ -69,7 +72,9 @@ class Log(Stateful):
         echoes = self.echoes(inputs)
         self._means = inputs + ECHO_POLES[:, None] * echoes
         self.clock += 1
-        if np.isnan(observation.cost):
+        failed = math.isnan(observation.cost)
+        self.success += 0.1 * (1 - failed - self.success)
+        if failed:
             return
         self.unasked |= not observation.asked
         values = np.append([] if observation.readings is None else observation.readings, observation.cost)
@@ -97,10 +102,13 @@ class Log(Stateful):
         self._fresh, self.unasked = [], False
 
     def _thinned(self) -> list[list[Array]]:
-        """The newest, the cheapest, and an even spread of the rest."""
+        """The newest, those around the lowest costs, and an even spread of the rest."""
         count, third = len(self._fresh), BACKLOG // 3
         if count <= BACKLOG:
             return self._fresh
-        cheapest = np.argsort([row[2][0, -1] for row in self._fresh], kind="stable")[:third]
+        # Picking by cost would keep the luckiest noise, so trials are picked by where they lie.
+        trials = joined(*(Trials(*row) for row in self._fresh))
+        lowest = trials.inputs[np.argsort(trials.values[:, COST], kind="stable")[:5]]
+        nearest = np.argsort(((trials.inputs - np.median(lowest, axis=0)) ** 2).sum(1), kind="stable")[:third]
         spread = np.linspace(0, count - third, third, endpoint=False).astype(int)
-        return [self._fresh[i] for i in sorted({*cheapest, *spread, *range(count - third, count)})]
+        return [self._fresh[i] for i in sorted({*nearest, *spread, *range(count - third, count)})]

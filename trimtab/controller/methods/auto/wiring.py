@@ -5,31 +5,35 @@ import numpy as np
 from trimtab.controller.arrays import Array
 from trimtab.controller.methods.auto.evidence import Evidence, profile
 
-HINT_ODDS = 3.0  # natural logarithms of the prior odds, against a sensor with no main knob
-GUESS_ODDS = -2.0
+# Natural logarithms of the prior odds, against a sensor that has no main knob.
+HINT_ODDS = 3.0
+GUESS_ODDS = -2.0  # shared among all the knobs, either way
+HELD_ODDS = 1.0  # of a guess that has lasted, since the trials that bore it out may be forgotten
 
 
 def rewire(evidence: Evidence, hinted: Array) -> Array:
-    """For each sensor the likeliest of: no main knob, the hinted ones, and any one knob either way."""
-    knobs, sensors = hinted.shape
+    """For each sensor the likeliest of: no main knob, the hinted ones, any one, and the present ones."""
+    (knobs, sensors), rows = hinted.shape, len(evidence.noise)
     inputs, targets = evidence.whiten @ evidence.inputs[:, :knobs], evidence.white_targets
 
-    def misfit(overlap: Array, square: Array) -> Array:
-        return profile(evidence.yy, overlap, square, evidence.hyper.of["lead"], evidence.spread, len(inputs))[
+    def misfit(leads: Array) -> Array:
+        overlaps, squares = (leads * targets).sum(0), (leads**2).sum(0)
+        return profile(evidence.squares, overlaps, squares, evidence.hyper.of["lead"], evidence.spread, rows)[
             1
         ]
 
-    overlaps, squares, each = inputs.T @ targets, (inputs**2).sum(0), np.arange(sensors)
-    main = (overlaps**2 / (squares + 1 / evidence.spread)[:, None]).argmax(0)
-    overlap, told = overlaps[main, each], inputs @ hinted
+    overlaps, each = inputs.T @ targets, np.arange(sensors)
+    main = (overlaps**2 / ((inputs**2).sum(0) + 1 / evidence.spread)[:, None]).argmax(0)
+    signs, choices = np.sign(overlaps[main, each]), np.log(2 * knobs)
     choice = np.argmin(
         [
-            misfit(np.zeros(sensors), np.zeros(sensors)),
-            misfit((told * targets).sum(0), (told**2).sum(0)) - HINT_ODDS * hinted.any(0),
-            misfit(np.abs(overlap), squares[main]) - GUESS_ODDS + np.log(2 * knobs),
+            misfit(0 * targets),
+            misfit(inputs @ hinted) - HINT_ODDS * hinted.any(0),
+            misfit(inputs[:, main] * signs) - GUESS_ODDS + choices,
+            misfit(evidence.white_leads) - HELD_ODDS * evidence.wiring.any(0) + choices * np.exp(-rows / 20),
         ],
         axis=0,
     )
-    wiring = np.where(choice == 1, hinted, 0.0)
-    wiring[main, each] += np.sign(overlap) * (choice == 2)
+    wiring = hinted * (choice == 1) + evidence.wiring * (choice == 3)
+    wiring[main, each] += signs * (choice == 2)
     return wiring.astype(np.int8)

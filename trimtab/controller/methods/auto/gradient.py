@@ -1,0 +1,85 @@
+"""The gradient of the misfit by the hyperparameters' standard scores: `Evidence`, backwards."""
+
+import numpy as np
+
+from trimtab.controller.arrays import Array
+from trimtab.controller.methods.auto.evidence import Evidence
+from trimtab.controller.methods.auto.warp import Warp
+
+NUDGE = 1e-6
+
+
+def misfit_gradient(evidence: Evidence) -> Array:
+    sample, hyper, weights, whiten = evidence.sample, evidence.hyper, evidence.weights, evidence.whiten
+    of, prior, places = hyper.of, hyper.prior, evidence.places
+    solved_leads = whiten.T @ evidence.white_leads
+    explained = np.hstack([weights, solved_leads * np.sqrt(evidence.gain_variance)])
+    by_kernel = (evidence.live.sum() * (whiten.T @ whiten) - explained @ explained.T.copy()) / 2
+    gradient = np.zeros(len(prior.mean))
+    by_logarithm = _by_logarithms(evidence, by_kernel)
+    gradient[prior.at["positive"]] = [by_logarithm.get(name, 0.0) for name in prior.names]
+
+    by_square = by_kernel * (evidence.of_smooth * evidence.smooth.slope + of["rough"] * evidence.rough.slope)
+    by_inner = by_kernel * (evidence.of_inner + 2 * of["quadratic"] * evidence.inner) - 2 * by_square
+    by_place = 2 * by_inner @ places + 4 * by_square.sum(1)[:, None] * places
+    by_leads = solved_leads * evidence.gain_variance - weights * evidence.gains
+    by_bowl = 2 * of["bowl"] * (by_kernel @ evidence.bowl) + (by_leads[:, 0] if prior.lone else 0)
+    by_place[:, : prior.knobs] += 2 * by_bowl[:, None] * places[:, : prior.knobs]
+    by_input = hyper.pull_back(evidence.inputs, by_place, gradient)
+    by_input[:, prior.knobs :] += 2 * of["context"] * (by_kernel @ evidence.context)
+    if prior.lone:
+        gradient[prior.at["warp"]] = _by_warp(evidence, by_kernel.diagonal())
+    else:
+        by_input[:, : prior.knobs] += by_leads @ evidence.wiring.T
+    by_lag = np.einsum("tpi,ti->p", sample.echoes, by_input)
+    gradient[prior.at["lag"]] = hyper.lag * (by_lag - by_lag @ hyper.lag)
+    return gradient * prior.width
+
+
+def _by_logarithms(evidence: Evidence, by_kernel: Array) -> dict[str, float]:
+    sample, of, shape = evidence.sample, evidence.hyper.of, evidence.shape
+    on_inner, on_smooth = by_kernel * evidence.inner, by_kernel * evidence.smooth.value
+    pulls = (evidence.leads * evidence.weights).sum(0)
+    by_amplitude = {
+        "lead": -pulls.sum(),
+        "linear": on_inner.sum(),
+        "bowl": evidence.bowl @ by_kernel @ evidence.bowl,
+        "quadratic": np.vdot(on_inner, evidence.inner),
+        "smooth": on_smooth.sum(),
+        "rough": np.vdot(by_kernel, evidence.rough.value),
+        "context": np.vdot(evidence.context, by_kernel @ evidence.context),
+        "noise": by_kernel.diagonal() @ (evidence.steep / sample.repeats),
+        "warped_noise": by_kernel.trace(),
+        "level": np.vdot(by_kernel, evidence.level.value),
+        "walk": np.vdot(by_kernel, sample.both_aged),
+        "tilt": np.vdot(on_inner, shape.value),
+        "morph": np.vdot(on_smooth, shape.value),
+    }
+    by = {name: slope * of[name] for name, slope in by_amplitude.items()}
+    by["lead"] += evidence.gain_variance @ evidence.lead_squares - evidence.spread * pulls @ pulls
+    if sample.both_before is not None:
+        by["level_jump"] = of["level_jump"] * np.vdot(by_kernel, sample.both_before)
+        linear = of["shape_jump"] * of["linear"] * np.vdot(on_inner, sample.both_before)
+        smooth = of["shape_jump"] * of["smooth"] * np.vdot(on_smooth, sample.both_before)
+        by |= {
+            "shape_jump": linear + smooth,
+            "linear": by["linear"] + linear,
+            "smooth": by["smooth"] + smooth,
+        }
+    by["linear"] *= 1 - evidence.hyper.least_linear / of["linear"]
+    by["rough_length"] = of["rough"] * evidence.rough.by_log_length(by_kernel)
+    by["length"] = by["rough_length"] + evidence.smooth.by_log_length(by_kernel * evidence.of_smooth)
+    by["level_time"] = of["level"] * evidence.level.by_log_length(by_kernel)
+    by["shape_time"] = shape.by_log_length(of["tilt"] * on_inner + of["morph"] * on_smooth)
+    return by
+
+
+def _by_warp(evidence: Evidence, by_noise: Array) -> list[float]:
+    sample, hyper, weights = evidence.sample, evidence.hyper, evidence.weights[:, 0]
+    by_target = (weights - weights.mean()) * evidence.sharpness
+    by_steep = hyper.of["noise"] * by_noise / sample.repeats - 0.5 * sample.inside / evidence.steep
+    nudged = [Warp(sample.tested, hyper.warp + nudge).forward(sample.costs) for nudge in NUDGE * np.eye(2)]
+    return [
+        (by_target @ (targets - evidence.targets[:, 0]) + by_steep @ (slope**2 - evidence.steep)) / NUDGE
+        for targets, slope in nudged
+    ]

@@ -1,0 +1,118 @@
+"""Sensors that behave alike share one set of hyperparameters, and so one factorisation."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.controller.arrays import Array, Indices
+from trimtab.controller.methods.auto import lbfgs
+from trimtab.controller.methods.auto.evidence import Evidence
+from trimtab.controller.methods.auto.gradient import misfit_gradient
+from trimtab.controller.methods.auto.hyper import Hyper
+from trimtab.controller.methods.auto.prior import Prior
+from trimtab.controller.methods.auto.sample import Sample
+from trimtab.controller.methods.auto.wiring import rewire
+
+MOST_GROUPS = 3
+# Natural logarithms of evidence:
+SPLIT_ODDS = 15.0  # what sensors must gain together, to be given a group of their own
+HOPELESS = 15.0  # a rival that trails by this much on one sensor is given up
+RIVAL_STEPS = 5
+
+
+class Group(NamedTuple):
+    columns: Indices  # of the trials' values
+    scores: Array  # the hyperparameters, as `Prior` counts them
+    curvature: Array  # what L-BFGS remembers
+    habit: Array  # the long-run mean of the scores, which stands in for trials no longer remembered
+    wiring: Array  # [knob, sensor]: 1 or -1 at each sensor's main knobs
+
+    @classmethod
+    def new(cls, columns: Indices, scores: Array, wiring: Array) -> "Group":
+        return cls(columns, scores, np.empty((0, 2, len(scores))), scores, wiring)
+
+    def restarted(self, scores: Array) -> "Group":
+        return self.new(self.columns, scores, self.wiring)
+
+    def take(self, sensors: Indices) -> "Group":
+        return self._replace(columns=self.columns[sensors], wiring=self.wiring[:, sensors])
+
+
+class Fit(NamedTuple):
+    group: Group
+    evidence: Evidence
+
+    @property
+    def loss(self) -> float:
+        return self.evidence.misfit + float(self.group.scores @ self.group.scores) / 2
+
+
+class Fitter:
+    """Weighs and improves groups on one sample. `loyalty` is the precision of a prior at each habit."""
+
+    def __init__(self, sample: Sample, prior: Prior, hinted: Array, loyalty: float) -> None:
+        self.sample, self.prior, self.hinted, self.loyalty = sample, prior, hinted, loyalty
+
+    def weigh(self, group: Group) -> Fit:
+        return Fit(group, Evidence(self.sample, Hyper(self.prior, group.scores), group.columns, group.wiring))
+
+    def rewire(self, fit: Fit) -> Fit:
+        if self.prior.lone:
+            return fit
+        wiring = rewire(fit.evidence, self.hinted[:, fit.group.columns])
+        return (
+            fit if np.array_equal(wiring, fit.group.wiring) else self.weigh(fit.group._replace(wiring=wiring))
+        )
+
+    def improve(self, fit: Fit, steps: int) -> Fit:
+        group = fit.group
+
+        def evaluate(scores: Array) -> Evidence:
+            return Evidence(self.sample, Hyper(self.prior, scores), group.columns, fit.evidence.wiring)
+
+        def judge(scores: Array, evidence: Evidence) -> tuple[float, Array]:
+            strayed = scores - group.habit
+            penalty = float(scores @ scores + self.loyalty * strayed @ strayed) / 2
+            return evidence.misfit + penalty, misfit_gradient(evidence) + scores + self.loyalty * strayed
+
+        scores, evidence, curvature = lbfgs.improve(
+            group.scores, fit.evidence, evaluate, judge, group.curvature, steps
+        )
+        return Fit(group._replace(scores=scores, curvature=curvature), evidence)
+
+    def challenge(self, fit: Fit) -> Fit:
+        """Small steps cannot lead from one account of the trials to a quite different one, so try those."""
+        for scores in self.prior.rivals(fit.group.scores):
+            rival = self.weigh(fit.group.restarted(scores))
+            for attempt in (1, 2, 3):
+                rival = self.improve(self.rewire(rival), RIVAL_STEPS)
+                if rival.loss > fit.loss + HOPELESS * len(fit.group.columns) ** 0.5 / attempt:
+                    break
+            fit = min(fit, rival, key=lambda each: each.loss)
+        return fit
+
+    def regroup(self, fits: list[Fit]) -> list[Fit]:
+        """Each sensor joins the group that explains it best, or founds one with another noise or lag."""
+        groups = [fit.group for fit in fits]
+        columns = np.concatenate([group.columns for group in groups])
+        if len(columns) == 1:
+            return fits
+        wiring = np.hstack([group.wiring for group in groups])
+
+        def offer(group: Group) -> Fit:
+            return self.rewire(self.weigh(group._replace(columns=columns, wiring=wiring)))
+
+        offers = [offer(group) for group in groups] if len(fits) > 1 else fits[:]
+        if len(groups) < MOST_GROUPS:
+            now = np.min([each.evidence.misfits for each in offers], axis=0)
+            rivals = [offer(groups[0].restarted(scores)) for scores in self.prior.variants(groups[0].scores)]
+            # Among many sensors, some gain a little by chance.
+            gains = [np.maximum(now - rival.evidence.misfits - 3, 0).sum() for rival in rivals]
+            if max(gains) > SPLIT_ODDS:
+                offers.append(rivals[np.argmax(gains)])
+        choice = np.argmin([each.evidence.misfits for each in offers], axis=0)
+        members = [np.flatnonzero(choice == place) for place in range(len(offers))]
+        fits = [
+            self.weigh(each.group.take(own)) for each, own in zip(offers, members, strict=True) if len(own)
+        ]
+        return sorted(fits, key=lambda fit: -len(fit.group.columns))

@@ -1,0 +1,33 @@
+"""The Matérn 5/2 correlation."""
+
+import numpy as np
+
+from trimtab.controller.arrays import Array
+
+
+class Matern:
+    """Its value at some distances, and its derivatives by their squares."""
+
+    def __init__(self, distance: Array, length: float) -> None:
+        self.rate = np.sqrt(5) / length
+        self.r = distance * self.rate
+        self.decay = np.exp(-np.minimum(self.r, 60))  # subnormal numbers are slow
+        self.near = (1 + self.r) * self.decay
+        self.value = self.near + self.r * self.r * self.decay / 3
+
+    @property
+    def slope(self) -> Array:
+        return self.near * (-(self.rate**2) / 6)
+
+    @property
+    def bend(self) -> Array:
+        return self.decay * (self.rate**4 / 12)
+
+    def by_log_length(self, weights: Array) -> float:
+        """The derivative of the weighted sum of the values."""
+        return float(np.vdot(weights * self.near, self.r * self.r)) / 3
+
+
+def distances(inner: Array, left: Array, right: Array) -> Array:
+    """Between two sets of points, from their inner products and their squared lengths."""
+    return np.sqrt(np.maximum(left[:, None] + right - 2 * inner, 0))

@@ -1,0 +1,101 @@
+"""What the model expects of a plant before any trial: its shape, scales, noise, drift and lag."""
+
+import numpy as np
+
+from trimtab.controller.arrays import Array
+from trimtab.controller.methods.auto.trials import ECHO_POLES
+
+# Each name's median, and the standard deviation of its logarithm. Variances are relative to a bowl that
+# rises by 1 over a typical move; lengths are in typical moves; times are in trials.
+SHAPE = {
+    "lead": (4.0, 1.0),  # a sensor's gain on its main knob; a lone cost leads with the bowl, at a gain of 1
+    "linear": (4.0, 0.3),
+    "bowl": (0.03, 0.1),
+    "quadratic": (0.5, 2.0),
+    "smooth": (0.6, 2.5),
+    "length": (2.5, 0.7),
+    "rough": (0.03, 3.0),
+    "rough_length": (0.08, 0.8),  # as a share of the smooth term's
+    "context": (1.0, 2.5),
+    "noise": (2e-4, 2.5),
+    "warped_noise": (1e-5, 2.0),
+}
+# A lone cost's metric is fitted to its bowl. The quadratic term is held open to cover that fit's errors.
+LONE_SHAPE = {"lead": (1.0, 1e-3), "linear": (1.0, 1.5), "bowl": (0.1, 0.1), "quadratic": (0.5, 0.1)}
+DRIFT = {
+    "level": (0.3, 2.5),  # moves a reading wherever the knobs are, so following it takes no probes
+    "walk": (1e-6, 3.0),  # the same, but jagged
+    "tilt": (0.5, 2.0),  # moves the slopes, and so the optimum
+    "morph": (0.015, 2.5),  # changes the smooth term
+}
+PACE = {
+    "level_time": (75.0, 1.0),
+    "shape_time": (75.0, 1.0),
+    "level_jump": (1.0, 2.0),
+    "shape_jump": (0.3, 2.5),
+}
+PER_KNOB = {"linear", "quadratic", "smooth", "rough", "tilt", "morph"}  # medians are shared among the knobs
+CALM = 1e-4  # within a budget, drift is expected to be this much weaker
+
+WARP_WIDTH = 1.5
+STRETCH_WIDTH = 0.5  # of the logarithm of each knob's scale
+MIXING_WIDTH = 0.4  # of the logarithms of the mixing's eigenvalues, for up to 5 knobs
+MOST_MIXED_KNOBS = 24  # with more, trials are too few to learn how knobs mix
+LAG = (0.002, 2.2)  # each echo's odds against the present input: most plants have settled
+LAGGING = 3.3  # the score at which an echo makes up three quarters of the input
+
+
+class Prior:
+    """Independent Gaussians. A vector of their standard scores, 0 at first, holds the hyperparameters."""
+
+    def __init__(self, knobs: int, contexts: int, lone: bool, tracking: bool) -> None:
+        self.knobs, self.contexts, self.lone = knobs, contexts, lone
+        positive = SHAPE | (LONE_SHAPE if lone else {}) | DRIFT | PACE
+        self.names = list(positive)
+        medians, widths = np.array(list(positive.values())).T
+        medians /= [knobs if name in PER_KNOB or (name == "bowl" and not lone) else 1 for name in positive]
+        medians *= [CALM if name in DRIFT and name != "walk" and not tracking else 1 for name in positive]
+        mixed = knobs if knobs <= MOST_MIXED_KNOBS else 0
+        # The more knobs, the more ways a fitted mixing has to explain noise.
+        mixing_width = MIXING_WIDTH * np.sqrt(2 / knobs) * min(1, 5 / knobs) ** 0.7
+        blocks = {  # the means, and their standard deviations; context comes last, as it may begin late
+            "positive": (np.log(medians), widths),
+            "warp": (np.zeros(2), WARP_WIDTH),
+            "lag": (np.full(len(ECHO_POLES), np.log(LAG[0])), LAG[1]),
+            "stretch": (np.zeros(knobs), STRETCH_WIDTH),
+            "mixing": (np.zeros(mixed * mixed), mixing_width),
+            "relevance": (np.full(contexts, -1.5), 1.0),
+            "shift": (np.zeros(contexts * knobs), 0.5 / np.sqrt(knobs)),
+        }
+        self.mean = np.concatenate([mean for mean, _ in blocks.values()])
+        self.width = np.concatenate([np.full(len(mean), width) for mean, width in blocks.values()])
+        ends = np.cumsum([len(mean) for mean, _ in blocks.values()]).tolist()
+        self.at = dict(zip(blocks, map(slice, [0, *ends], ends), strict=False))
+
+    def rivals(self, scores: Array) -> list[Array]:
+        """Fresh starts with the same metric: a plant that lags, and one whose scatter is fine detail."""
+        fresh = _with(scores, slice(self.at["lag"].stop), 0.0)
+        rivals = []
+        if not self._lags(scores):
+            rivals.append(_with(fresh, self.at["lag"].start + 1, LAGGING))
+        if scores[self.names.index("noise")] > 0.7:
+            rivals.append(_with(fresh, self.names.index("rough"), 1.0))
+        return rivals
+
+    def variants(self, scores: Array) -> list[Array]:
+        """How a sensor may differ from its fellows: in its noise, or in whether it lags."""
+        noise, lag = self.names.index("noise"), self.at["lag"]
+        return [
+            _with(scores, noise, scores[noise] + 1.2),
+            _with(scores, noise, scores[noise] - 1.2),
+            _with(scores, lag, 0.0) if self._lags(scores) else _with(scores, lag.start + 1, LAGGING),
+        ]
+
+    def _lags(self, scores: Array) -> bool:
+        return bool(scores[self.at["lag"]].max() > LAGGING - 1)
+
+
+def _with(scores: Array, place: int | slice, score: float) -> Array:
+    changed = scores.copy()
+    changed[place] = score
+    return changed

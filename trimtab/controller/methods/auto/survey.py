@@ -1,0 +1,59 @@
+"""Within a budget, a spell of wide trials that looks for a deeper valley than the one first found."""
+
+import numpy as np
+
+from trimtab.controller.arrays import Array
+from trimtab.controller.methods.auto.evidence import Evidence
+from trimtab.controller.methods.auto.hyper import Hyper
+from trimtab.controller.methods.auto.landscape import Landscape
+from trimtab.controller.methods.auto.prior import Prior
+from trimtab.controller.methods.auto.trials import COST
+
+SPELL = (0.2, 0.55)  # as shares of the budget
+LAST_CHECK = 0.75
+MOST_KNOBS = 10  # with more, the box is too vast for a few trials to find anything in it
+OPTIMISM = 2.0  # in standard deviations
+# A model fitted to one valley would deny that there are others. The survey's own expects them.
+HILLS = {"smooth": 3.0, "length": 0.8, "rough": 0.36, "rough_length": 0.25, "noise": 3e-3, "quadratic": 0.01}
+HILLS_WARP = np.array([-0.5, 1.0])
+
+
+def survey(landscape: Landscape, point: Array, clock: int) -> Array | None:
+    """The next trial, if the survey claims it."""
+    problem, trials = landscape.model.problem, landscape.trials
+    if not problem.budget or len(landscape.free) > MOST_KNOBS:
+        return None
+    first, last, check = (int(share * problem.budget) for share in (*SPELL, LAST_CHECK))
+    if clock in (first, last, check):
+        # Only a repeat can tell whether the lowest cost so far was luck, or a narrow valley.
+        return trials.inputs[trials.values[:, COST].argmin(), : problem.knobs]
+    if first < clock < last:
+        return _most_promising(_hilly(landscape) if landscape.lone else landscape, point, problem.rng)
+    return None
+
+
+def _hilly(landscape: Landscape) -> Landscape:
+    fitted = landscape.evidences[0]
+    prior = Prior(fitted.hyper.prior.knobs, fitted.hyper.prior.contexts, lone=True, tracking=False)
+    hyper = Hyper(prior, np.zeros(len(prior.mean)))
+    hyper.of, hyper.warp = hyper.of | HILLS, HILLS_WARP
+    evidence = Evidence(fitted.sample, hyper, fitted.columns, fitted.wiring)
+    return Landscape(landscape.model, [evidence], landscape.context, landscape.free)
+
+
+def _most_promising(landscape: Landscape, point: Array, rng: np.random.Generator) -> Array:
+    """The lowest confidence bound, by random search that closes in on its best finds."""
+    region, knobs = landscape.region, len(landscape.free)
+    points = landscape.moved(point, rng.standard_normal((300, knobs)) * np.geomspace(0.02, 0.4, 300)[:, None])
+    points[:100, landscape.free] = rng.random((100, knobs))
+    for spread in (0.1, 0.04, 0):
+        points = region.reachable(points)
+        outlook = landscape.outlook(points)
+        errors = np.sqrt(outlook.variance.T @ landscape.members) * landscape.scales
+        draws = [[-1.0], [1.0]] if landscape.lone else rng.standard_normal((8, errors.shape[1]))
+        doubt = np.std([landscape.price(outlook.mean + errors * draw, points) for draw in draws], axis=0)
+        bound = landscape.price(outlook.mean, points) - OPTIMISM * doubt
+        best = points[np.argsort(np.where(region.allowed(points) & np.isfinite(bound), bound, np.inf))[:5]]
+        points = np.vstack([best, np.repeat(best, 16, axis=0)])
+        points[len(best) :, landscape.free] += spread * rng.standard_normal((80, knobs))
+    return best[0]
