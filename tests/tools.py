@@ -8,4 +8,4 @@ import pytest
 def needs(present, what):
     """Skips the test without them, except in CI, which skips nothing."""
     if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")

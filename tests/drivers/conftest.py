@@ -7,6 +7,7 @@ from tests.drivers.bench import Bench
 
 @pytest.fixture
 def stack():
+    """Devices go on it before their links, which so close first and never find a pty or port reused."""
     with ExitStack() as stack:
         yield stack
 

@@ -47,6 +47,7 @@ def test_a_callback_that_raises_does_not_end_the_connection(broker, connect):
 
 
 def test_two_clients_with_one_id_are_diagnosed(broker, connect):
+    needs(MOSQUITTO, "mosquitto")  # amqtt lets both stay
     twins = [connect(broker, client_id="twin") for _ in range(2)]
     wait_for(lambda: any("another client using the id 'twin'" in (twin.problem or "") for twin in twins))
 

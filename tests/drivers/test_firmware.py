@@ -57,11 +57,11 @@ def build(tmp_path_factory):
 
 
 @pytest.fixture
-def uno(build):
+def uno(build, stack):
     process = subprocess.Popen([build / "uno", build / "sketch.elf"], stdout=subprocess.PIPE, text=True)
-    yield Uno(process)
-    process.kill()
-    process.wait()
+    stack.callback(process.wait)
+    stack.callback(process.kill)
+    return Uno(process)
 
 
 def test_a_vector_is_applied_at_once_and_read_back(bench, uno):

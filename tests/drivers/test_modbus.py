@@ -52,15 +52,15 @@ class Server:
 
 
 @pytest.fixture
-def tcp():
+def tcp(stack):
     port = free_port()
-    with Server(lambda: ModbusTcpServer(unit(), address=(HOST, port))) as server:
-        server.link = {"kind": "modbus", "host": HOST, "port": port}
-        yield server
+    server = stack.enter_context(Server(lambda: ModbusTcpServer(unit(), address=(HOST, port))))
+    server.link = {"kind": "modbus", "host": HOST, "port": port}
+    return server
 
 
 @pytest.fixture
-def rtu():
+def rtu(stack):
     """Two ptys joined back to back. `line.hold` keeps the next answer until the request after it."""
     (ours, our_end), (theirs, their_end) = os.openpty(), os.openpty()
     for end in our_end, their_end:
@@ -84,12 +84,11 @@ def rtu():
 
     carrier = threading.Thread(target=carry)
     carrier.start()
-    with line:
-        yield line
-    done.set()
-    carrier.join()
     for file in ours, our_end, theirs, their_end:
-        os.close(file)
+        stack.callback(os.close, file)
+    stack.callback(carrier.join)
+    stack.callback(done.set)
+    return stack.enter_context(line)
 
 
 @pytest.mark.parametrize("transport", ["tcp", "rtu"])
@@ -149,8 +148,8 @@ def test_a_server_that_restarts_is_set_again(bench, tcp):
     rig = bench(tcp.link, FLOW, ROOM).up()
     tcp.__exit__()
     rig.until(lambda: rig.down, poll=True)
-    with tcp:
-        assert rig.up().read("room") == -5.5
+    tcp.__enter__()
+    assert rig.up().read("room") == -5.5
     assert rig.ups > 1
 
 

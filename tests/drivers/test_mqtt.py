@@ -11,9 +11,8 @@ ROOM = {"room": {"topic": "hall/room", "key": "climate.temperature"}}
 
 
 @pytest.fixture
-def device(broker):
-    with MqttDevice(broker, "#") as device:
-        yield device
+def device(broker, stack):
+    return stack.enter_context(MqttDevice(broker, "#"))
 
 
 def sent(rig, device, topic, **values):

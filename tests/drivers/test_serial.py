@@ -27,9 +27,8 @@ def heaters():
 
 
 @pytest.fixture
-def device(tmp_path, heaters):
-    with PtyDevice(tmp_path, heaters) as device:
-        yield device
+def device(tmp_path, stack, heaters):
+    return stack.enter_context(PtyDevice(tmp_path, heaters))
 
 
 def streaming(device, rig, line, name):
@@ -250,6 +249,7 @@ def test_a_safe_value_overtakes_the_rest_of_a_setting(bench, device, heaters):
 
 def test_a_banner_in_mid_run_asks_for_the_settings_again(bench, device):
     rig = bench(device.link(), HEATER, PLATES).up()
+    rig.set(heater=40)
     device.say("Heaters v2")
     rig.until(lambda: rig.ups > 1)
 
@@ -257,7 +257,8 @@ def test_a_banner_in_mid_run_asks_for_the_settings_again(bench, device):
 def test_a_banner_that_keeps_coming_is_a_habit(bench, device, heaters):
     device.answer = lambda line: f"ready\r\n{heaters(line)}"
     rig = bench(device.link(), HEATER, PLATES).up()
-    assert [rig.read("near") for _ in range(20)] == [21] * 20
+    rig.set(heater=40)
+    assert [rig.read("near") for _ in range(20)] == [41] * 20
     assert rig.ups < 10
 
 

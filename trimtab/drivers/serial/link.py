@@ -168,7 +168,7 @@ class SerialLink(ThreadedLink):
         """Spoils the trial at once, and again in `_recover`, when the device can hear its settings."""
         if not self._rebooted:
             self._rebooted = True
-            self.announce_up()
+            self._ask_for_settings()
 
     def _recover(self) -> None:
         if self._rebooted:
@@ -177,6 +177,11 @@ class SerialLink(ThreadedLink):
             elif self._settings.setup and not self._find_step():
                 return
             self._rebooted = False
+            self._ask_for_settings()
+
+    def _ask_for_settings(self) -> None:
+        # A device that has been given no setting has none to forget, and its readings stay good.
+        if self._composer.latest:
             self.announce_up()
 
     def _streamed(self, line: str) -> bool:
