@@ -47,8 +47,10 @@ class Column:
 
 
 def same_unit(written: str, declared: str) -> bool:
-    """So "°C", "C" and "deg C" agree."""
-    first, second = (re.sub(r"deg(rees?)?|[^\w%]", "", _plain(unit)) for unit in (written, declared))
+    """So "°C", "deg C" and "Celsius" agree."""
+    first, second = (
+        re.sub(r"deg(rees?)?|elsius|ahrenheit|[^\w%]", "", _plain(unit)) for unit in (written, declared)
+    )
     return first == second
 
 

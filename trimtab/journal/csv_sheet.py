@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from typing import TextIO
 
 from trimtab.controller.spelling import closest
@@ -57,7 +57,7 @@ class Sheet:
                     self._refuse_runaway_quote(begins, row)
                 if not row or row == self._header or row[0].startswith("# "):
                     continue
-                if len(row) > width and "".join(row[width:]).strip():
+                if len(row) > width and self._overflows(row):
                     raise self.error(
                         begins,
                         f"it has {len(row)} cells and the header has {width}. "
@@ -81,6 +81,15 @@ class Sheet:
                 self._progress(unreported)
                 unreported = 0
             yield line
+
+    def _overflows(self, row: list[str]) -> bool:
+        """A spare delimiter at the end is harmless, unless a decimal comma has pushed the cells along."""
+        last = len(self._header) - 1
+        if "".join(row[last + 1 :]).strip():
+            return True
+        if self.delimiter != "," or last in self.places.values() or not row[last][-1:].isdigit():
+            return False
+        return any(whole.lstrip("-").isdigit() and part.isdigit() for whole, part in pairwise(row))
 
     def _refuse_runaway_quote(self, line: int, row: list[str]) -> None:
         """A note may span lines. One that has swallowed whole rows was never closed."""

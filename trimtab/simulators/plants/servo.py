@@ -14,6 +14,7 @@ CYCLE = 2.0  # seconds there and back
 SAMPLE = 0.002  # the PID loop's period
 STEP = 0.5  # rad
 MAX_TORQUE = 2.0  # N·m
+ROTOR = 0.002  # kg·m², the inertia with no arm at all
 VISCOUS, DRY = 0.02, 0.02  # friction, in N·m·s and N·m
 CURRENT_LAG, DERIVATIVE_LAG = 0.012, 0.008
 ENCODER_STEP = 2 * math.pi / 4096
@@ -59,7 +60,7 @@ def _cycle(state: Array, inputs: Array, outputs: Array) -> None:
             integral += SAMPLE * ki * error
         torque += SAMPLE * (min(max(demand, -MAX_TORQUE), MAX_TORQUE) - torque) / CURRENT_LAG
         drag = VISCOUS * speed + DRY * math.tanh(speed / 0.02)
-        speed += SAMPLE * (torque - drag - load * math.cos(angle)) / inertia
+        speed += SAMPLE * (torque - drag - load * math.cos(angle)) / max(inertia, ROTOR)
         angle += SAMPLE * speed
         errors += abs(error)
         overshoot = max(overshoot, -error if outward else error)
