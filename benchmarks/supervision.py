@@ -1,5 +1,6 @@
 """Times commands, status and the dashboard: `python -m benchmarks.supervision`. Needs chromium."""
 
+import gc
 import json
 import multiprocessing
 import os
@@ -198,6 +199,7 @@ def pages(folder: Path, broker: Broker, browser: Browser) -> None:
 
 
 def main() -> None:
+    gc.disable()  # a pause of the stopwatch would count against the run
     with tempfile.TemporaryDirectory() as scratch, Broker(Path(scratch)) as broker:
         commands(Path(scratch), broker)
         publishing(Path(scratch), broker)

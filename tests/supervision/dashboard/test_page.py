@@ -10,6 +10,12 @@ from tests.supervision.examples import QUESTION, knob, status
 
 MARKUP = "<img src=x onerror=alert(1)>"
 TOKEN = "a-token-for-this-test"
+DRAW = """async (ranges) => {
+    const [{ Chart }, { axisFor }] = [await import("./chart.js"), await import("./axis.js")];
+    const chart = new Chart(document.getElementById("cost-chart"));
+    for (const costs of ranges) await chart.show(costs.map((cost, i) => [i + 1, 0, "probe", cost]));
+    return ranges.map((costs) => axisFor(costs).labels);
+}"""
 
 
 def press(page, name):
@@ -99,3 +105,8 @@ def test_many_rigs_many_knobs_and_odd_text_on_a_phone(page, dashboard, broker, h
     press(page, "better")
     answer = json.loads(wait_for(lambda: hall.heard["command"])[0])
     assert answer | {"id": 0} == {"command": "rate", "sensor": "liking", "value": 1, "trial": 4, "id": 0}
+
+    # Any range of costs gets a chart with a few distinct labels. A library's own ticks hung on the first.
+    ranges = [[0.1271, 15.26], [1e-40, 1e40], [-5, 3], [0, 0], [7, 7], [1e17, 1e17 + 16], [1000.01, 1000.02]]
+    for labels in page.evaluate(DRAW, ranges):
+        assert 2 <= len(set(labels)) == len(labels) <= 6

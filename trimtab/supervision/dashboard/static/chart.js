@@ -1,9 +1,9 @@
 // A value per trial: dots, their running median, and the levels of the start and the best.
 
+import { axisFor } from "./axis.js";
 import { count, known, number } from "./format.js";
 
 const FONT = "12px system-ui, sans-serif";
-const LOG_FROM = 50; // values that span this factor get a logarithmic axis
 const dark = matchMedia("(prefers-color-scheme: dark)");
 const colour = (name) => () => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 
@@ -21,7 +21,7 @@ export class Chart {
   #element;
   #onZoom;
   #plot = null;
-  #logarithmic = false;
+  #axis;
   #points = [];
 
   constructor(element, onZoom) {
@@ -34,21 +34,20 @@ export class Chart {
   // Each point is [trial, time, kind, value].
   show(points, { start, best } = {}) {
     this.#points = points;
-    const measured = (again) => points.map(([, , kind, value]) => ((kind === "start") === again ? value : null));
-    const level = (value) => points.map(() => (known(value) ? value : null));
-    const values = [...points.map((point) => point[3]), start, best].filter(known);
-    const low = Math.min(...values);
-    const logarithmic = low > 0 && Math.max(...values) > LOG_FROM * low;
-    if (!points.length || logarithmic !== this.#logarithmic) {
+    if (!points.length) {
       this.#plot?.destroy();
       this.#plot = null;
+      return;
     }
-    if (!points.length) return;
-    this.#logarithmic = logarithmic;
+    const measured = (again) => points.map(([, , kind, value]) => ((kind === "start") === again ? value : null));
+    const level = (value) => points.map(() => (known(value) ? value : null));
     const tried = measured(false);
-    const data = [points.map(([trial]) => trial), level(start), level(best), tried, measured(true), runningMedian(tried)];
-    if (this.#plot) this.#plot.setData(data);
-    else this.#plot = new uPlot(this.#options(), data, this.#element);
+    const series = [level(start), level(best), tried, measured(true), runningMedian(tried)];
+    this.#axis = axisFor(series.flat().filter(known));
+    const data = [points.map(([trial]) => trial), ...series.map((values) => values.map(this.#axis.height))];
+    this.#plot?.setData(data);
+    this.#plot?.redraw(false, true); // the labels may have changed, though the scale never does
+    this.#plot ??= new uPlot(this.#options(), data, this.#element);
   }
 
   #size() {
@@ -62,7 +61,7 @@ export class Chart {
     const dots = (name) => ({ paths: () => null, points: { show: true, size: 5, width: 0, fill: colour(name) } });
     const dashed = { width: 1.25, dash: [5 * devicePixelRatio, 4 * devicePixelRatio] };
     const steps = Array.from({ length: 15 }, (_, power) => [1, 2, 5].map((step) => step * 10 ** power)).flat();
-    const decades = (_, ticks) => ticks.map((tick) => (Math.abs(Math.log10(tick) - Math.round(Math.log10(tick))) < 1e-9 ? tick : null));
+    const labelWidth = () => 20 + 7 * Math.max(2, ...this.#axis.labels.map((label) => label.length));
     return {
       ...this.#size(),
       padding: [10, 14, 0, 0],
@@ -70,16 +69,11 @@ export class Chart {
       cursor: { y: false, points: { show: false }, drag: { x: Boolean(this.#onZoom), setScale: false } },
       scales: {
         x: { time: false, range: (_, first, last) => [first, Math.max(last, first + 1)] },
-        y: this.#logarithmic ? { distr: 3, range: (_, low, high) => [low / 1.3, high * 1.3] } : {},
+        y: { range: () => [0, 1] },
       },
       axes: [
         { ...axis, size: 28, space: 80, incrs: steps, grid: { show: false }, values: (_, ticks) => ticks.map(count) },
-        {
-          ...axis,
-          size: 52,
-          values: (_, ticks) => ticks.map((tick) => (tick === null ? null : number(tick))),
-          ...(this.#logarithmic && { filter: decades, grid: { ...axis.grid, filter: decades } }),
-        },
+        { ...axis, size: labelWidth, splits: () => this.#axis.ticks, values: () => this.#axis.labels },
       ],
       series: [{}, line("amber", dashed), line("blue", dashed), dots("dots"), dots("amber"), line("accent", { width: 2 })],
       hooks: {

@@ -8,11 +8,12 @@ const COUNT = new Intl.NumberFormat("en");
 export const known = Number.isFinite;
 export const count = (value) => (known(value) ? COUNT.format(value) : "–");
 
-export function number(value, unit = "") {
+export function number(value, unit = "", precision = 4) {
   if (!known(value)) return "–";
   const size = Math.abs(value);
-  let digits = size >= 1000 ? value.toFixed(0) : String(Number(value.toPrecision(4)));
-  if (size && (size < 1e-3 || size >= 1e9)) digits = Number(value.toPrecision(3)).toExponential();
+  const rounded = Number(value.toPrecision(precision));
+  let digits = String(size >= 10 ** precision ? Math.round(value) : rounded);
+  if (size && (size < 1e-3 || size >= 1e9)) digits = rounded.toExponential();
   return unit ? `${digits} ${unit}` : digits;
 }
 

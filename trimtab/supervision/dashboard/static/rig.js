@@ -74,7 +74,7 @@ function showQuestions() {
 function showFigures() {
   const { number, known, span } = format;
   const waiting = status.running && known(status.next_trial_in);
-  const doubt = status.best_uncertainty ? `± ${number(Number(status.best_uncertainty.toPrecision(2)))}` : "estimated";
+  const doubt = status.best_uncertainty ? `± ${number(status.best_uncertainty, "", 2)}` : "estimated";
   fill($("figures"), {
     gain: format.gain(status),
     gainNote: known(status.start_cost) ? `start cost ${number(status.start_cost)}` : "not known yet",
