@@ -1,10 +1,6 @@
 """Shows a walk, and feeds it the keys. Both happen on the terminal's thread, never on the loop's."""
 
-from collections.abc import Callable
-from typing import TextIO
-
-from rich.console import Console, ConsoleDimensions, Group, RenderableType
-from rich.live import Live
+from rich.console import ConsoleDimensions, Group, RenderableType
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
@@ -13,8 +9,7 @@ from trimtab.cli.exploring.walk import Walk
 from trimtab.controller.events import Notice, Status
 from trimtab.supervision.pace import Pace
 from trimtab.supervision.terminal import STDERR, STDIN
-from trimtab.supervision.terminal.keyboard import Keyboard
-from trimtab.supervision.terminal.output import Output
+from trimtab.supervision.terminal.redrawn import Redrawn
 from trimtab.supervision.terminal.view import COLOURS, MAX_WIDTH, knob_table, sensor_table
 from trimtab.supervision.words import printable
 
@@ -35,41 +30,23 @@ def keys_in(typed: str) -> list[str]:
     return []
 
 
-class Screen(Output):
+class Screen(Redrawn):
     def __init__(self, walk: Walk) -> None:
-        self._walk, self._keyboard = walk, Keyboard(STDIN)
-        self._pace = Pace(after_change=0.05, idle=0.25)
-        self._status: Status | None = None
-        super().__init__(STDERR)
+        self._walk = walk
+        super().__init__(STDERR, STDIN, Pace(after_change=0.05, idle=0.25), frame=0.03)
 
     def notice(self, notice: Notice) -> None:
         if notice.kind in ("breach", "fault", "link", "journal"):
             super().notice(notice)
 
-    def tick(self, status: Callable[[], Status], changed: bool) -> None:
-        if self._pace.due(changed):
-            self._status = status()
+    def listen(self, shown: Status) -> bool:
+        keys = keys_in(self.keyboard.typed())
+        for key in keys:
+            self._walk.press(key, shown)
+        return bool(keys)
 
-    def close(self, status: Status) -> None:
-        self._status = status
-        super().close(status)
-        self._keyboard.release()
-
-    def write(self, stream: TextIO) -> None:
-        console = Console(file=stream, highlight=False)
-        shown: Status | None = None
-        with Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False) as live:
-            console.show_cursor()
-            for lines in self.frames(0.03):
-                for _, text in lines:
-                    console.print(Text(text))
-                if status := self._status:
-                    keys = keys_in(self._keyboard.typed())
-                    for key in keys:
-                        self._walk.press(key, status)
-                    if keys or status is not shown:
-                        live.update(render(self._walk, status, console.size), refresh=True)
-                        shown = status
+    def draw(self, status: Status, size: ConsoleDimensions) -> RenderableType:
+        return render(self._walk, status, size)
 
 
 def render(walk: Walk, status: Status, size: ConsoleDimensions) -> RenderableType:
