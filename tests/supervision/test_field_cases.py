@@ -97,9 +97,13 @@ def test_over_mqtt(tmp_path, broker, hall):
         hall.extra_heat = 50
         hall.until(lambda status: status["state"] == "faulted")
         assert not hall.command("reset")["ok"]
+        wait_for(
+            lambda: set(hall.valves.values()) == {0} and (run.rig.with_suffix(".state") / "latched").exists()
+        )
         run.kill()
         wait_for(lambda: hall.heard["availability"][-1:] == [b"offline"])
-        wait_for(lambda: set(hall.valves.values()) == {0})
+        cli("reset", run)  # with no run up
+        assert not status(run)["latched"]
 
 
 def test_a_killed_run_is_not_reported_as_tuning(run, hall):

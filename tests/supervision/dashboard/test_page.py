@@ -36,6 +36,10 @@ def test_a_local_rig_is_steered_and_may_restart(page, dashboard, run, hall):
     hall.until(lambda status: status["state"] == "paused")
     expect(page.locator("#events")).to_contain_text("pause from")
 
+    chart = page.locator("#cost-chart .u-over")
+    chart.drag_to(chart, source_position={"x": 300, "y": 50}, target_position={"x": 600, "y": 50})
+    expect(page.locator('#windows [aria-pressed="true"]')).to_have_count(0)
+
     page.locator("#knobs .row", has_text="valve_east").click()
     expect(page.locator("#channel-chart canvas")).to_be_visible()
     page.get_by_label("Value").fill("101")
