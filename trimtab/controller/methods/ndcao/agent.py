@@ -6,12 +6,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trimtab.controller.arrays import Array
-from trimtab.controller.methods.ndcao._k import K
 from trimtab.controller.methods.ndcao.estimator import MEMORY, Estimator
-from trimtab.controller.methods.ndcao.planner import AT, BEND, CENTRE, PRICE, PROBE, cost_model, plan
+from trimtab.controller.methods.ndcao.planner import (
+    AT,
+    BEND,
+    CENTRE,
+    PRICE,
+    PROBE,
+    PUSH,
+    STRIDE,
+    cost_model,
+    plan,
+)
 from trimtab.controller.state import Stateful
 
 PERTURBATIONS = 3
+
+
+class Temper(NamedTuple):
+    first_radius: float
+    widest_radius: float
+    boldness: float  # what a probe may cost, against the uncertainty that it removes
+
+
+TRACKING = Temper(0.05, 0.1, 1.5)
+COMMISSIONING = Temper(0.075, 0.2, 6.0)  # only the final setting counts
 
 
 class Brief(NamedTuple):
@@ -32,20 +51,35 @@ class Outcome(NamedTuple):
     asked: bool
     readings: Array | None = None  # its own and its neighbours' sensors
     slopes: Array | None = None  # of the cost: for those readings, then for its knobs
+    push: Array | None = None  # a further slope for its knobs, which turns them away from a limit
+    frozen: Array | None = None  # the value of each knob that an operator holds, and NaN for the others
 
 
 class Agent(Stateful):
-    STATE = ("premium", "_knobs", "_radius", "_rng", "_prices", "_secants", "_last_good", "_lowest", "_estimator")
+    STATE = (
+        "premium",
+        "stiffness",
+        "_knobs",
+        "_radius",
+        "_rng",
+        "_prices",
+        "_secants",
+        "_last_good",
+        "_lowest",
+        "_estimator",
+    )
 
     def __init__(self, brief: Brief) -> None:
         size = len(brief.start)
         self.premium = 0.0  # what the probe is expected to cost above the centre
-        self._tracking = brief.budget is None
-        self._knobs = np.array([brief.start, brief.start, brief.resolution, brief.max_step])
-        self._radius = K[27] * (1 if self._tracking else 1.5) * min(1, (8 / size) ** 0.25)
+        self.stiffness = 0.0  # the cost's curvature in its knobs
+        self._temper = TRACKING if brief.budget is None else COMMISSIONING
+        self._stride = brief.max_step / 2  # for the centre, and again for the probe
+        self._knobs = np.array([brief.start, brief.start, brief.resolution, self._stride, np.zeros(size)])
+        self._radius = self._temper.first_radius * min(1, (8 / size) ** 0.25)
         self._rng = np.random.default_rng(brief.seed)
         self._last_good: Array | None = None
-        self._lowest = math.inf
+        self._lowest = math.inf  # among the past data that came before the first trial
         self._model(1)
         self._slope, self._hessian = np.empty(size), np.empty((size, size))
         self._draws = np.empty((PERTURBATIONS, size + 1))
@@ -61,7 +95,8 @@ class Agent(Stateful):
         return self._knobs[PROBE]
 
     def learn(self, outcome: Outcome) -> None:
-        point, cost, asked, readings, slopes = outcome
+        point, cost, asked, readings, slopes, _, _ = outcome
+        self._confine(outcome)
         if math.isnan(cost):
             if asked:
                 self._retreat()
@@ -72,23 +107,36 @@ class Agent(Stateful):
             if self._last_good is None:
                 self._model(len(readings))
             self._price(np.concatenate([readings, point]), slopes)
-        if cost < self._lowest:
+        if asked:
+            self._lowest = -math.inf
+        elif cost < self._lowest:
             self._lowest = cost
-            if not asked:
-                self._knobs[CENTRE] = point.clip(0, 1)
+            self._knobs[CENTRE] = self._knobs[PROBE] = point.clip(0, 1)
         self._last_good = point
         estimator = self._estimator
-        estimator.learn(self.centre, self._radius, point, readings, self._tracking)
+        estimator.learn(self.centre, self._radius, point, readings, self._temper is TRACKING)
         if asked:
             noise = cost_model(
                 estimator.weights, estimator.products, estimator.signals, self._prices, self._knobs,
                 self._slope, self._hessian,
             )  # fmt: skip
-            self._radius, self.premium = plan(
+            self._radius, self.premium, self.stiffness = plan(
                 self._slope, self._hessian, estimator.covariance, self._knobs, self._rng.random(out=self._draws),
-                noise, estimator.dials[MEMORY], self._radius, K[28] if self._tracking else K[29],
-                K[30] if self._tracking else K[31], K
+                noise, estimator.dials[MEMORY], self._radius, self._temper.boldness, self._temper.widest_radius,
             )  # fmt: skip
+
+    def understands(self, outcome: Outcome) -> bool:
+        """Whether the lengths fit, which the kernels take on trust."""
+        knobs, signals = len(self.centre), 0 if outcome.readings is None else len(outcome.readings)
+        return (
+            all(v is None or len(v) == knobs for v in (outcome.point, outcome.push, outcome.frozen))
+            and (outcome.slopes is None or len(outcome.slopes) == signals + knobs)
+            and (self._last_good is None or math.isnan(outcome.cost) or max(signals, 1) == self._signals)
+        )
+
+    @property
+    def _signals(self) -> int:
+        return len(self._estimator.weights)
 
     def restore(self, state: dict[str, Any]) -> None:
         self._model(state["_estimator"]["weights"]["shape"][0])
@@ -99,6 +147,15 @@ class Agent(Stateful):
         self._prices = np.zeros((3, signals + len(self.centre)))
         self._prices[PRICE, 0] = 1  # right when the one signal is the cost itself
         self._secants = np.zeros((4, signals + len(self.centre)))
+
+    def _confine(self, outcome: Outcome) -> None:
+        knobs = self._knobs
+        knobs[PUSH], knobs[STRIDE] = 0 if outcome.push is None else outcome.push, self._stride
+        if outcome.push is not None and outcome.asked:  # a limit may have moved the trial: stay near the data
+            knobs[CENTRE] = (self.centre + 0.3 * (outcome.point - self.probe)).clip(0, 1)
+        if outcome.frozen is not None:
+            held = ~np.isnan(outcome.frozen)
+            knobs[CENTRE, held], knobs[STRIDE, held] = outcome.frozen[held], 0
 
     def _price(self, values: Array, slopes: Array) -> None:
         """Learns how the cost bends in each reading and knob, from how its slope changes."""

@@ -9,7 +9,6 @@ import numpy as np
 from trimtab.controller.arrays import Array, Indices
 from trimtab.controller.compiled import kernel
 from trimtab.controller.state import Stateful
-from trimtab.controller.methods.ndcao._k import K
 
 # Regressors: a level, its trend in time, the squared distance, a slope per knob, then chosen products.
 LEVEL, TREND, BOWL, SLOPES = range(4)
@@ -17,6 +16,12 @@ LEVEL, TREND, BOWL, SLOPES = range(4)
 COUNT, MEMORY, WANDER, ECHO_POWER = range(4)
 # Rows of `Estimator.signals`.
 NOISE, LAST_SURPRISE = range(2)
+
+PRIOR = 30.0  # the variance of a signal across the first probes, in units of its noise
+NOISE_MEMORY = 20  # trials
+SHORTEST_MEMORY, FIRST_MEMORY, LONGEST_MEMORY = 0.7, 3.0, 30.0  # of the slopes, in trials per knob
+ADAPTATION = 0.1  # how fast the rates of forgetting follow the evidence
+OUTLIER = 25.0  # in variances
 
 
 class Estimator(Stateful):
@@ -26,29 +31,29 @@ class Estimator(Stateful):
         knobs = len(centre)
         self.products = _products(knobs, signals)
         size = SLOPES + knobs + len(self.products)
-        prior = np.full(size, K[0] * K[1] / knobs / radius**4)
-        prior[:SLOPES] = 1e4 * K[0], K[2], K[0] * K[3] / knobs / radius**4
-        prior[SLOPES : SLOPES + knobs] = K[0] / radius**2
+        prior = np.full(size, 0.05 * PRIOR / knobs / radius**4)
+        prior[:SLOPES] = 1e4 * PRIOR, 0.01, 0.1 * PRIOR / knobs / radius**4
+        prior[SLOPES : SLOPES + knobs] = PRIOR / radius**2
         self.origin = centre.copy()
         self.weights = np.zeros((signals, size))
         self.covariance = np.diag(prior)
         self.drift = np.zeros((signals, knobs))  # of the slopes, per trial
         self.signals = np.zeros((2, signals))
-        self.dials = np.array([0, K[4] * (knobs + 2), K[5], 0])
+        self.dials = np.array([0, FIRST_MEMORY * (knobs + 2), 0.05, 0])
 
     def learn(self, centre: Array, radius: float, point: Array, values: Array, tracking: bool) -> None:
         _recentre(self.weights, self.covariance, self.products, self.origin, centre)
         _update(
             self.weights, self.covariance, self.products, self.drift, self.signals, self.dials,
-            point - centre, values, radius, tracking, K
+            point - centre, values, radius, tracking,
         )  # fmt: skip
 
 
 def _products(knobs: int, signals: int) -> Indices:
     """The pairs of knobs whose product is a regressor: as many as a few hundred trials can pin down."""
-    if knobs <= (K[6] if signals == 1 else K[7]):
+    if knobs <= (8 if signals == 1 else 4):
         return np.column_stack(np.triu_indices(knobs))
-    squared = np.arange(knobs if knobs <= K[8] else 0)
+    squared = np.arange(knobs if knobs <= 24 else 0)
     return np.column_stack([squared, squared])
 
 
@@ -84,9 +89,47 @@ def _recentre(weights: Array, covariance: Array, products: Indices, origin: Arra
 
 
 @kernel
+def _forget(covariance: Array, dials: Array, knobs: int, radius: float) -> None:
+    """Each parameter takes a random step, sized so that it is known from the remembered trials alone."""
+    covariance[LEVEL, LEVEL] += dials[WANDER]
+    covariance[TREND, TREND] += 0.05 * dials[WANDER] ** 2 / (1 + dials[WANDER])
+    step = 1 / (dials[MEMORY] * radius) ** 2
+    covariance[BOWL, BOWL] += 0.1 * step / radius**2 / knobs
+    for k in range(SLOPES, len(covariance)):
+        covariance[k, k] += step if k < SLOPES + knobs else 0.1 * step / radius**2
+
+
+@kernel
+def _regressors(offset: Array, products: Indices) -> Array:
+    knobs = len(offset)
+    regressors = np.zeros(SLOPES + knobs + len(products))
+    regressors[LEVEL] = 1
+    for i in range(knobs):
+        regressors[SLOPES + i] = offset[i]
+        regressors[BOWL] += offset[i] ** 2
+    for k in range(len(products)):
+        regressors[SLOPES + knobs + k] = offset[products[k, 0]] * offset[products[k, 1]]
+    return regressors
+
+
+@kernel
+def _adapt(dials: Array, lag: float, echo: float, knobs: int) -> None:
+    """At the right rates of forgetting, no error can be foretold from earlier ones.
+
+    `lag` is how well the last error foretold this one, and `echo` how well the slopes' recent corrections did.
+    """
+    memory = dials[MEMORY]
+    dials[WANDER] = min(max(dials[WANDER] * np.exp(ADAPTATION * lag), 1e-4), 10)
+    dials[ECHO_POWER] += (echo**2 - dials[ECHO_POWER]) / min(dials[COUNT], 30)
+    if dials[ECHO_POWER] > 0:
+        memory *= np.exp(-ADAPTATION / np.sqrt(knobs) * echo / np.sqrt(dials[ECHO_POWER]))
+        dials[MEMORY] = min(max(memory, SHORTEST_MEMORY * (knobs + 2)), LONGEST_MEMORY * (knobs + 2))
+
+
+@kernel
 def _update(
     weights: Array, covariance: Array, products: Indices, drift: Array, signals: Array, dials: Array,
-    offset: Array, values: Array, radius: float, tracking: bool, K: Array
+    offset: Array, values: Array, radius: float, tracking: bool,
 ) -> None:  # fmt: skip
     knobs, size, count = len(offset), len(covariance), len(values)
     if dials[COUNT] == 0:
@@ -94,22 +137,8 @@ def _update(
             weights[s, LEVEL] = values[s]
     dials[COUNT] += 1
     memory = dials[MEMORY]
-
-    # Forgetting: each parameter takes a random step, sized so that it is known from `memory` trials.
-    covariance[LEVEL, LEVEL] += dials[WANDER]
-    covariance[TREND, TREND] += K[9] * dials[WANDER] ** 2 / (1 + dials[WANDER])
-    step = 1 / (memory * radius) ** 2
-    covariance[BOWL, BOWL] += K[10] * step / radius**2 / knobs
-    for k in range(SLOPES, size):
-        covariance[k, k] += step if k < SLOPES + knobs else K[11] * step / radius**2
-
-    regressors = np.zeros(size)
-    regressors[LEVEL] = 1
-    for i in range(knobs):
-        regressors[SLOPES + i] = offset[i]
-        regressors[BOWL] += offset[i] ** 2
-    for k in range(len(products)):
-        regressors[SLOPES + knobs + k] = offset[products[k, 0]] * offset[products[k, 1]]
+    _forget(covariance, dials, knobs, radius)
+    regressors = _regressors(offset, products)
     gain = np.zeros(size)
     for k in range(size):
         for c in range(size):
@@ -124,7 +153,7 @@ def _update(
     for s in range(count):
         error, expected = values[s], 0.0
         for i in range(knobs):
-            weights[s, SLOPES + i] += K[12] * tracking * drift[s, i]
+            weights[s, SLOPES + i] += 0.2 * tracking * drift[s, i]
             expected += drift[s, i] * offset[i]
         for k in range(size):
             error -= weights[s, k] * regressors[k]
@@ -132,28 +161,22 @@ def _update(
         power = error**2 / spread
         if dials[COUNT] > 4 and signals[NOISE, s] > 0:
             misfit += power / signals[NOISE, s] / count
-            power = min(power, 25 * signals[NOISE, s])
-        signals[NOISE, s] += (power - signals[NOISE, s]) / min(max(dials[COUNT] - 1, 1), K[13])
+            power = min(power, OUTLIER * signals[NOISE, s])
+        signals[NOISE, s] += (power - signals[NOISE, s]) / min(max(dials[COUNT] - 1, 1), NOISE_MEMORY)
         if signals[NOISE, s] > 0:
             surprise = error / np.sqrt(spread * signals[NOISE, s])
             surprise = min(max(surprise, -3), 3)
             lag += surprise * signals[LAST_SURPRISE, s]
             echo += surprise * expected / np.sqrt(spread * signals[NOISE, s])
             signals[LAST_SURPRISE, s] = surprise
-    spread *= max(1, misfit / 25)  # one wild reading must not wreck the fit
+    spread *= max(1, misfit / OUTLIER)  # one wild reading must not wreck the fit
 
-    # The errors of a filter that forgets at the right rate cannot be foretold from its earlier errors.
-    dials[WANDER] = min(max(dials[WANDER] * np.exp(K[14] * lag / np.sqrt(count)), 1e-4), 10)
-    dials[ECHO_POWER] += (echo**2 - dials[ECHO_POWER]) / min(dials[COUNT], 30)
-    if dials[ECHO_POWER] > 0:
-        memory *= np.exp(-K[15] / np.sqrt(knobs) * echo / np.sqrt(dials[ECHO_POWER]))
-        dials[MEMORY] = min(max(memory, K[16] * (knobs + 2)), K[17] * (knobs + 2))
-
+    _adapt(dials, lag / np.sqrt(count), echo, knobs)
     for s in range(count):
         for k in range(size):
             weights[s, k] += gain[k] * errors[s] / spread
         for i in range(knobs):
-            drift[s, i] += (gain[SLOPES + i] * errors[s] / spread - K[18] * drift[s, i]) / memory
+            drift[s, i] += (gain[SLOPES + i] * errors[s] / spread - 0.5 * drift[s, i]) / memory
     root = 1 / np.sqrt(spread)
     for k in range(size):
         gain[k] *= root

@@ -2,94 +2,119 @@
 
 import math
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
 from trimtab.controller.arrays import Array, Indices
 from trimtab.controller.method import Estimate, Method, Observation, Problem
 from trimtab.controller.methods.ndcao.agent import Agent, Brief, Outcome
+from trimtab.controller.methods.ndcao.slopes import Slopes
 
 LARGEST_BLOCK = 50  # an agent's work grows with the square of its block
 COST_MEMORY = 6  # trials
-NUDGE = 1e-6
+
+
+class Member(Protocol):
+    """An `Agent`, or a stand-in for one on another machine."""
+
+    premium: float
+    stiffness: float
+
+    @property
+    def centre(self) -> Array: ...
+
+    @property
+    def probe(self) -> Array: ...
+
+    def learn(self, outcome: Outcome) -> None: ...
 
 
 class Ndcao(Method):
     """`sensors` lists, for each agent, the readings that it models. By default each models them all."""
 
-    STATE = ("agents", "_started", "_told", "_level", "_scatter")
+    STATE = ("agents", "_slopes", "_push", "_told", "_level", "_scatter")
+    CONSULTS_REGION = True
 
     def __init__(self, problem: Problem, sensors: Sequence[Sequence[int]] | None = None) -> None:
         super().__init__(problem)
-        self.blocks = problem.blocks or _even_blocks(problem.knobs)
-        if sensors is not None and len(sensors) != len(self.blocks):
-            raise ValueError(f"sensors must hold one list for each of the {len(self.blocks)} agents")
+        self._blocks = problem.blocks or _even_blocks(problem.knobs)
+        if sensors is not None and len(sensors) != len(self._blocks):
+            raise ValueError(f"sensors must hold one list for each of the {len(self._blocks)} agents")
         self._sensors = None if sensors is None else [np.array(seen, dtype=np.intp) for seen in sensors]
-        grid = problem.region.grid
-        self.agents = [
-            self.recruit(
-                place,
-                Brief(
-                    problem.start[block],
-                    grid.resolution[block],
-                    grid.max_step[block],
-                    problem.budget,
-                    int(problem.rng.integers(2**53)),
-                ),
-            )
-            for place, block in enumerate(self.blocks)
+        grid, seeds = problem.region.grid, problem.rng.integers(2**53, size=len(self._blocks)).tolist()
+        briefs = [
+            Brief(problem.start[block], grid.resolution[block], grid.max_step[block], problem.budget, seed)
+            for block, seed in zip(self._blocks, seeds, strict=True)
         ]
-        self._started = False
+        self.agents = self.recruit(briefs)
+        self._slopes = Slopes(problem.cost) if problem.cost else None
+        self._push: Array | None = None
         self._told = 0
         self._level = self._scatter = 0.0
-        self._point = problem.start.copy()
 
-    def recruit(self, place: int, brief: Brief) -> Agent:
-        return Agent(brief)
+    def recruit(self, briefs: list[Brief]) -> Sequence[Member]:
+        return [Agent(brief) for brief in briefs]
 
     def ask(self, context: Array | None) -> Array:
-        if not self._started:
-            return self.problem.start
-        for agent, block in zip(self.agents, self.blocks, strict=True):
-            self._point[block] = agent.probe
-        return self._point
+        return self._join([agent.probe for agent in self.agents])
 
     def tell(self, observation: Observation) -> None:
         point, cost, readings, _, asked = observation
         if asked and not math.isnan(cost):
             self._average(cost - sum([agent.premium for agent in self.agents]))
-        self._started |= asked
-        if readings is None:
-            for agent, block in zip(self.agents, self.blocks, strict=True):
-                agent.learn(Outcome(point[block], cost, asked))
-            return
-        by_reading, by_knob = self.slopes(readings, point)
-        for place, (agent, block) in enumerate(zip(self.agents, self.blocks, strict=True)):
-            seen = slice(None) if self._sensors is None else self._sensors[place]
-            slopes = np.concatenate([by_reading[seen], by_knob[block]])
-            agent.learn(Outcome(point[block], cost, asked, readings[seen], slopes))
+        if asked:
+            self._push = self._push_back() if self.problem.region.restricted else None
+        pinned = self.problem.region.grid.pinned
+        frozen = np.count_nonzero(pinned == pinned)
+        if readings is not None and self._slopes:
+            slopes, count = self._slopes.at(readings, point), len(readings)
+        for place, (agent, block) in enumerate(zip(self.agents, self._blocks, strict=True)):
+            own_readings = own_slopes = None
+            if readings is not None:
+                seen = slice(count) if self._sensors is None else self._sensors[place]
+                own_readings, own_slopes = (
+                    readings[seen],
+                    np.concatenate([slopes[seen], slopes[count + block]]),
+                )
+            push = None if self._push is None else self._push[block]
+            agent.learn(
+                Outcome(
+                    point[block],
+                    cost,
+                    asked,
+                    own_readings,
+                    own_slopes,
+                    push,
+                    pinned[block] if frozen else None,
+                )
+            )
 
     def estimate(self) -> Estimate:
-        point = self.problem.start.copy()
-        for agent, block in zip(self.agents, self.blocks, strict=True):
-            point[block] = agent.centre
         error = math.sqrt(self._scatter / min(self._told, 2 * COST_MEMORY)) if self._told > 1 else math.nan
-        return Estimate(point, self._level if self._told else math.nan, error)
+        return Estimate(self._centre(), self._level if self._told else math.nan, error)
 
     def goal_changed(self) -> None:
         self._told = 0
 
-    def slopes(self, readings: Array, point: Array) -> tuple[Array, Array]:
-        """Of the cost, for each reading and for each knob with the readings held still."""
-        assert self.problem.cost is not None
-        count = len(readings)
-        nudges = NUDGE * np.concatenate([np.where(readings, np.abs(readings), 1), np.where(point < 0.5, 1, -1)])
-        rows = np.concatenate([readings, point]) + np.eye(len(nudges) + 1, len(nudges), -1) * nudges
-        with np.errstate(all="ignore"):
-            costs = self.problem.cost(rows[:, :count], rows[:, count:])
-            slopes = (costs[1:] - costs[0]) / nudges
-        slopes[~np.isfinite(slopes)] = 0
-        return slopes[:count], slopes[count:]
+    def _centre(self) -> Array:
+        return self._join([agent.centre for agent in self.agents])
+
+    def _join(self, parts: list[Array]) -> Array:
+        point = self.problem.start.copy()
+        for block, part in zip(self._blocks, parts, strict=True):
+            point[block] = part
+        return point
+
+    def _push_back(self) -> Array:
+        """The method of multipliers: a slope that grows until the agents' own optimum keeps the limits."""
+        region, centre = self.problem.region, self._centre()
+        stiffness = 0.5 * min((agent.stiffness for agent in self.agents if agent.stiffness > 0), default=0)
+        if not stiffness:
+            return np.zeros(len(centre))
+        beyond = centre if self._push is None else centre + self._push / stiffness
+        legal = region.grid.snap(beyond)
+        return stiffness * (legal - region.project(legal, lasting=True))
 
     def _average(self, cost: float) -> None:
         self._told += 1

@@ -15,7 +15,7 @@ from trimtab.controller.state import Stateful
 
 RESTS = 2
 BEHIND = 0.25  # the share of the axis that lies behind the origin, so that a cell can back up
-FIRST_REACH, SMALLEST_REACH, LONGEST_REACH = 0.2, 1e-9, 0.5
+FIRST_REACH, SMALLEST_REACH, LONGEST_REACH = 0.15, 1e-9, 0.5
 
 
 class Timer(Stateful):
@@ -75,7 +75,7 @@ class Hypervisor(Stateful):
             self.noise = math.sqrt(gap if math.isnan(self.noise) else 0.75 * self.noise**2 + 0.25 * gap)
         noise = 0.0 if math.isnan(self.noise) else self.noise
         origin, cost, travel, spread = _review(points, costs, self.direction, self.shares, self.reach, noise)
-        growth = 1.3 if spread <= self._clear * noise else 0.55 + travel
+        growth = 1.3 if spread <= self._clear * noise else min(0.45 + 1.5 * travel, 1.5)
         self.reach = min(max(self.reach * growth, SMALLEST_REACH), LONGEST_REACH)
         return origin, cost
 
@@ -89,8 +89,20 @@ class Cell(Stateful):
         self.timer = Timer(RESTS + 2 * self._perturbation.pairs)
         self._costs = np.zeros(self.timer.period)
 
+    @property
+    def resting_cost(self) -> float:
+        return float(self._costs[0] + self._costs[1]) / RESTS
+
+    def recoil(self) -> None:
+        self._hypervisor.reach *= 0.6
+
+    def reprice(self) -> None:
+        """The rests so far were priced by another goal, and would pass for noise. The pairs still hold."""
+        self._costs[: min(self.timer.step, RESTS)] = math.nan
+
     def spiral(self, origin: Array, rng: np.random.Generator) -> Array:
-        """The points of the next cycle."""
+        """Begins a cycle, and returns its points."""
+        self.timer.step = 0
         hypervisor = self._hypervisor
         return self._perturbation.wind(origin, hypervisor.reach * hypervisor.direction, hypervisor.radii, rng)
 
@@ -180,7 +192,7 @@ def _review(
         along += slopes[i] * direction[i]
         aimed += direction[i] ** 2
     if aimed == 0:
-        travel, fall = 0.45, 0.0
+        travel, fall = 0.4, 0.0
     cost = max(rest - fall, costs[best])
     leap = costs[best] < rest - fall - 4 * noise  # the spiral found something that the axis missed
     if leap:
@@ -201,4 +213,4 @@ def _review(
         length += direction[i] ** 2
     for i in range(knobs):
         direction[i] = direction[i] / np.sqrt(length) if length > 0 else 0
-    return origin, cost, abs(travel) * 1.3, np.sqrt(spread)
+    return origin, cost, abs(travel), np.sqrt(spread)
