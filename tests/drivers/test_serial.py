@@ -1,5 +1,6 @@
 import itertools
 import math
+import random
 import socket
 import threading
 from types import SimpleNamespace
@@ -319,3 +320,20 @@ def test_closing_lets_the_last_write_out(bench, device, heaters):
     rig.link.write_safe({"heater": 1, "other": 2})
     rig.link.close()
     rig.until(lambda: heaters.power == [1, 2])
+
+
+def test_a_noisy_line_gives_no_wrong_reading(bench, device):
+    chance, answers = random.Random(0), {"T1": "11.5", "T2": "22.5"}
+
+    def noisy(line):
+        answer, luck = answers.get(line, "77.0").encode() + b"\r\n", chance.random()
+        if luck < 0.03:
+            threading.Event().wait(0.25)
+        return None if luck > 0.97 else b"\xff" + answer if luck > 0.94 else answer
+
+    device.answer = noisy
+    rig = bench(device.link(timeout=0.1), HEATER, PLATES).up()
+    for power in range(15):
+        rig.link.write({"heater": power})
+        rig.read("near", "far")
+    assert set(rig.readings) == {("near", 11.5), ("far", 22.5)}

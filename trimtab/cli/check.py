@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from trimtab.cli.options import JsonOption, RigArgument, duration
-from trimtab.errors import BadInput, TrimtabError
+from trimtab.errors import TrimtabError
 
 if TYPE_CHECKING:
     from trimtab.cli.survey import Findings, Reading
@@ -25,14 +24,10 @@ def check(
     """Check the file, then read every sensor. Moves no knob."""
     from trimtab.cli import wiring
     from trimtab.cli.survey import Survey
-    from trimtab.controller.adviser import Adviser
 
     seconds, loaded = duration("--wait", wait), wiring.load(rig)
     assert seconds
-    try:
-        Adviser(loaded.plan, loaded.goal, partial(wiring.build_tuner, loaded))
-    except ValueError as error:
-        raise BadInput(f"{rig}: [tuning]: {error}") from None
+    wiring.try_tuner(loaded)
     if offline:
         print(json.dumps({"name": loaded.name, "ok": True}) if as_json else f"{rig} has no mistakes.")
         return

@@ -54,6 +54,7 @@ class SerialLink(ThreadedLink):
 
     def connect(self) -> None:
         self._greeting, self._rebooted, self._set_up_at = True, False, -math.inf
+        self._silences = 0
         self._last_stray: str | None = None
         self._answers_settings: bool | None = None
         self._stream.restart()
@@ -155,9 +156,14 @@ class SerialLink(ThreadedLink):
             self._dialogue.find_step(probe)
         except NoAnswer as error:
             if not self.held_up(GRACE):
-                probe.answered = False
-                self._note_reboot()
+                probe.answered, self._silences = False, self._silences + 1
+                if self._silences > 1:  # no noisy line loses so much in a row
+                    self._note_reboot()
+                else:
+                    self._suspect("a silence")
                 complain(self.inbox, self.polled, error)
+        else:
+            self._silences = 0
         return self._dialogue.in_step
 
     def _suspect(self, sign: str) -> None:
