@@ -317,6 +317,16 @@ def test_the_first_ramp_starts_where_the_read_back_finds_the_knob():
     assert bench.device.written("valve") == pytest.approx([0, 10, 20, 30, 40])
 
 
+def test_a_restart_ramps_from_where_a_dead_man_timer_left_the_knob(tmp_path):
+    device = Device(read_back=["valve"])
+    with running(device, tmp_path) as bench:
+        bench.run_trials(5)
+    device.knobs["valve"], device.writes = 0, []
+    with running(device, tmp_path) as bench:
+        bench.run_trials(1)
+    assert device.written("valve")[:3] == pytest.approx([0, 10, 20])
+
+
 def test_a_device_that_drops_writes_or_forgets_gets_them_again():
     device = Device(read_back=["valve"])
     device.obeys = lambda name, value: (

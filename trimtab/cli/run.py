@@ -44,6 +44,9 @@ def run(
         str | None, typer.Option("--for", metavar="DURATION", help='End after this long, such as "8h".')
     ] = None,
     shadow: Annotated[bool, typer.Option("--shadow", help="Read and propose, but never write.")] = False,
+    one_process: Annotated[
+        bool, typer.Option("--one-process", help="On a site: run the agents here, and open every link.")
+    ] = False,
 ) -> None:
     """Tune the rig. The same command resumes."""
     from trimtab.cli.wiring import load
@@ -51,7 +54,14 @@ def run(
     loaded, folder = load(rig), state_folder(rig, state)
     # What a shadow run sees says nothing about the settings that it proposes, so it has its own journal.
     folder = folder / "shadow" if shadow else folder
-    run_rig(loaded, folder, as_json=as_json, trials=trials, duration=duration("--for", time), shadow=shadow)
+    options: dict[str, Any] = {"trials": trials, "duration": duration("--for", time), "shadow": shadow}
+    with ExitStack() as stack:
+        if loaded.agents:
+            from trimtab.cli.site import coordinating
+
+            loaded, remote = stack.enter_context(coordinating(loaded, folder, one_process or shadow))
+            options |= remote
+        run_rig(loaded, folder, as_json=as_json, **options)
 
 
 def run_rig(rig: "Rig", state: Path | None, *, as_json: bool = False, **session_options: Any) -> Status:

@@ -71,9 +71,11 @@ class Actuators:
         return setting
 
     def begin(self, known: Collection[int], now: float) -> None:
-        """Sends the last intent again. Knobs without one stay where their read-back finds them."""
+        """Sends the last intent again, unless a read-back shows that this would be a jump."""
         for index, seen in self.read_backs.items():
-            if index not in known and math.isfinite(seen.value):
+            knob = self._knobs[index]
+            jump = abs(seen.value - self.guard.applied[index]) > knob.max_step + knob.tolerance
+            if math.isfinite(seen.value) and (jump or index not in known):
                 self.guard.adopt(index, seen.value)
         self.live = True
         self._owed = set(range(len(self._knobs)))

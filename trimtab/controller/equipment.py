@@ -120,9 +120,7 @@ class Equipment:
         if down := self.down():
             return Wait(self._connect_by, f"connecting to {down}")
         self._first_write_by = min(self._first_write_by, now + FIRST_LOOK)
-        unknown = [
-            seen.value for index, seen in self.actuators.read_backs.items() if index not in self._known
-        ]
+        unknown = [seen.value for seen in self.actuators.read_backs.values()]
         unknown += [gauge.raw for gauge in self._limited.values()]
         if now < self._first_write_by and any(map(math.isnan, unknown)):
             return Wait(self._first_write_by, "waiting for the first readings")

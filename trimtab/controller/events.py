@@ -95,4 +95,5 @@ class Status(TypedDict):
     limits: list[LimitStatus]
     targets: dict[str, float]
     links: dict[str, str | None]  # None while up, or why it is down
+    agents: dict[str, AgentStatus]
     questions: list[Question]

@@ -80,5 +80,6 @@ def describe(loop: "Loop") -> Status:
         ],
         targets=loop.goal.named_targets(),
         links=dict(equipment.link_problems),
+        agents=equipment.agents(now),
         questions=[question for link in equipment.links.values() for question in link.questions()],
     )
