@@ -40,8 +40,9 @@ class Keyboard:
         with suppress(OSError, termios.error):
             if os.tcgetpgrp(self._descriptor) != os.getpgrp():
                 return ""
-            if self._modes is None:
-                self._modes = termios.tcgetattr(self._descriptor)
+            modes = termios.tcgetattr(self._descriptor)
+            if modes[tty.LFLAG] & termios.ICANON:  # at first, and again after Ctrl-Z and `fg`
+                self._modes = modes
                 tty.setcbreak(self._descriptor)
             if select.select([self._descriptor], [], [], 0)[0]:
                 return os.read(self._descriptor, 4096).decode(errors="replace")
