@@ -150,6 +150,8 @@ def test_on_a_real_terminal(rig):
     process = subprocess.Popen(
         [sys.executable, "-c", code, "explore", rig, "--grades", "2"],
         stdin=slave,
+        stdout=slave,
+        stderr=slave,
         env=os.environ | {"TERM": "xterm"},
     )
 

@@ -28,6 +28,10 @@ def test_the_budget_is_the_number_of_calls():
     assert result.fun == bowl(result.x)
 
 
+def test_a_budget_of_one_reports_the_start():
+    assert minimize(bowl, BOUNDS, start=[0, 0, 0], budget=1, method="pso").fun == bowl(0)
+
+
 @pytest.mark.parametrize("method", ["lbfgs", "cg", "owlqn", ["pso", "lbfgs"]])
 def test_exact_gradients_on_ranges_of_any_size(method):
     units = np.array([1e-6, 1, 1e6])

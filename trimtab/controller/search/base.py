@@ -178,6 +178,8 @@ class Search(Method):
         exact = math.isnan(claimed)  # a restart: the plant is known to repeat itself
         cost = measured if exact else self._recheck.add(measured, claimed)
         if cost is None:
+            if self.centre_cost == math.inf and not self._checked:  # one measurement beats none
+                self.centre_cost = measured
             return
         del self._suspects[0]
         refuted = claimed + 2 * SIGNIFICANT * self.noise < cost < math.inf
