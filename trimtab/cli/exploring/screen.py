@@ -34,6 +34,7 @@ class Screen(Redrawn):
     def __init__(self, walk: Walk) -> None:
         self._walk = walk
         super().__init__(STDERR, STDIN, Pace(after_change=0.05, idle=0.25), frame=0.03)
+        self.keyboard.typed()  # takes the keyboard now, so that no key is lost after the first picture
 
     def notice(self, notice: Notice) -> None:
         if notice.kind in ("breach", "fault", "link", "journal"):
