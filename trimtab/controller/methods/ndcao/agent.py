@@ -120,9 +120,10 @@ class Agent(Stateful):
                 estimator.weights, estimator.products, estimator.signals, self._prices, self._knobs,
                 self._slope, self._hessian,
             )  # fmt: skip
+            draws, (_, widest, boldness) = self._rng.random(out=self._draws), self._temper
             self._radius, self.premium, self.stiffness = plan(
-                self._slope, self._hessian, estimator.covariance, self._knobs, self._rng.random(out=self._draws),
-                noise, estimator.dials[MEMORY], self._radius, self._temper.boldness, self._temper.widest_radius,
+                self._slope, self._hessian, estimator.covariance, self._knobs, draws,
+                noise, estimator.dials[MEMORY], self._radius, boldness, widest,
             )  # fmt: skip
 
     def understands(self, outcome: Outcome) -> bool:

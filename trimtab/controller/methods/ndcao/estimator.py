@@ -116,7 +116,7 @@ def _regressors(offset: Array, products: Indices) -> Array:
 def _adapt(dials: Array, lag: float, echo: float, knobs: int) -> None:
     """At the right rates of forgetting, no error can be foretold from earlier ones.
 
-    `lag` is how well the last error foretold this one, and `echo` how well the slopes' recent corrections did.
+    `lag` is how well the last error foretold this one, and `echo` how well the recent corrections did.
     """
     memory = dials[MEMORY]
     dials[WANDER] = min(max(dials[WANDER] * np.exp(ADAPTATION * lag), 1e-4), 10)

@@ -140,7 +140,7 @@ def _wind(origin: Array, axis: Array, radii: Array, waves: Array, draws: Array) 
 
 @kernel
 def _lowest_on_axis(costs: Array) -> tuple[float, float]:
-    """Fits a parabola to the pairs' means. Returns its lowest point, and the fall to there from the origin."""
+    """Fits a parabola to the pairs' means. Returns its lowest point, and the fall from the origin."""
     pairs, middle = (len(costs) - RESTS) // 2, 0.5 - BEHIND
     variance = (pairs + 1) / (12 * (pairs - 1))
     slope = bend = norm = 0.0

@@ -1,0 +1,121 @@
+"""Wires up the two kinds of machine on a site."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trimtab.cli import wiring
+from trimtab.configs.rig import Rig
+from trimtab.controller.equipment import Equipment
+from trimtab.controller.inbox import Inbox
+from trimtab.controller.ports import Link
+from trimtab.controller.recorder import Recorder
+from trimtab.controller.spelling import suggest
+from trimtab.drivers.clock import RealClock
+from trimtab.drivers.worker import ThreadWorker
+from trimtab.errors import BadInput, TrimtabError
+from trimtab.journal.lock import exclusive
+from trimtab.journal.reader import Reader
+from trimtab.journal.resume import History
+from trimtab.journal.store import Journal
+from trimtab.site.equipment import SiteEquipment
+from trimtab.site.hub import Hub
+from trimtab.site.layout import HUB, Layout
+from trimtab.site.learner import Learner
+from trimtab.site.remote import RemoteNdcao
+from trimtab.site.station import Station
+from trimtab.site.uplink import Uplink
+
+
+@contextmanager
+def coordinating(rig: Rig, folder: Path, one_process: bool = False) -> Iterator[tuple[Rig, dict[str, Any]]]:
+    """The coordinator's rig, and the options that make a `Session` of it. Raises if the site has one."""
+    layout = Layout(rig)
+    if one_process or wiring.is_simulated(rig):
+        yield layout.in_one_process(), {}
+        return
+    hub = Hub(layout)
+    remote = layout.for_coordinator(partial(RemoteNdcao, layout, hub)).tuning
+
+    def tuner(rig: Rig, **goal_functions: Any) -> Any:
+        return wiring.build_tuner(replace(rig, tuning=remote), **goal_functions)
+
+    def links(rig: Rig, inbox: Inbox) -> dict[str, Link]:
+        return wiring.build_links(rig, inbox) | {HUB: hub.attach(inbox)}
+
+    equip = partial(SiteEquipment, hub, layout.watched_centrally, _last_readings(folder))
+    with exclusive(rig.path), ExitStack() as stack:
+        stack.callback(hub.disconnect)
+        hub.claim()
+        yield layout.for_coordinator(), {"clock": RealClock, "links": links, "tuner": tuner, "equip": equip}
+
+
+def agent_folder(rig: Path, name: str, state: Path | None) -> Path:
+    return state or rig.with_name(f"{rig.stem}.{name}.state")
+
+
+def layout_with(rig: Rig, name: str) -> Layout:
+    """Raises unless the rig has an agent of this name that can run on its own."""
+    if not rig.agents:
+        raise BadInput(f"{rig.path} has no agents; add a table [agents.{name}], or use `trimtab run`")
+    if name not in rig.agents:
+        raise BadInput(f"{rig.path} has no [agents.{name}]; {suggest(name, rig.agents)}")
+    if wiring.is_simulated(rig):
+        raise BadInput(f"{rig.path}: a simulator lives in one process, so `trimtab run` runs the agents too")
+    return Layout(rig)
+
+
+def open_agent(
+    site: Rig,
+    name: str,
+    folder: Path,
+    stack: ExitStack,
+    make_links: Callable[[Rig, Inbox], dict[str, Link]] = wiring.build_links,
+) -> tuple[Station, Inbox]:
+    """Opens this agent's journal and links, and no others. Writes to no knob."""
+    layout = layout_with(site, name)
+    (rig, share), part = layout.for_agent(name), layout.parts[name]
+    journal = stack.enter_context(Journal(folder, rig.journal.max_size))
+    history = History(journal.reader, rig.plan, rig.goal)
+    past, snapshot = history.past(journal.latched), journal.reader.document("snapshot")
+    journal.use(history.layout)
+    subject = [
+        [[knob.name, knob.low, knob.high, knob.resolution, knob.unit] for knob in rig.plan.knobs],
+        [site.plan.sensors[site.goal.sensed[column]].name for column in part.modelled],
+    ]
+    learner = Learner(subject, snapshot and snapshot["state"])
+
+    clock = RealClock(past.uptime)
+    inbox = Inbox(clock)
+
+    def new_worker() -> ThreadWorker:
+        worker = ThreadWorker(clock.wake)
+        stack.callback(worker.close)
+        return worker
+
+    recorder, links = Recorder(journal, new_worker, clock), make_links(rig, inbox)
+    equipment = Equipment(rig.plan, rig.goal, links, inbox, recorder, past.intent)
+    equipment.guard.toward(equipment.guard.safe, clock.now())  # compiles the guard's kernels
+    uplink = Uplink(site, name, clock.wake)
+    for connection in uplink.connection, *links.values():
+        stack.callback(connection.close)
+        connection.open()
+    recorder.notice("run", f"agent {name} of {site.name} started, and waits for the coordinator")
+    watched = np.flatnonzero(np.isin(part.sensors, list(layout.watched_centrally))).tolist()
+    return Station(rig.plan, equipment, share, uplink, learner, inbox, recorder, past.memo, watched), inbox
+
+
+def _last_readings(folder: Path) -> dict[str, float]:
+    """They stand in for an agent that is away when the coordinator restarts."""
+    try:
+        with Reader(folder) as reader:
+            for layout, trial in reader.trials(reader.span()[1] - 1):
+                return dict(zip(layout.sensors, trial.readings.tolist(), strict=True))
+    except TrimtabError:  # there is no journal yet, or it is damaged, which the session deals with
+        pass
+    return {}

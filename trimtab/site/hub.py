@@ -1,0 +1,178 @@
+"""The coordinator's link to all of its agents."""
+
+import secrets
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+import numpy as np
+
+from trimtab.controller.equipment import CONNECT_TIME
+from trimtab.controller.inbox import Inbox
+from trimtab.controller.ports import Link
+from trimtab.drivers.mqtt.connection import Connection, Message
+from trimtab.errors import TrimtabError
+from trimtab.site import likeness
+from trimtab.site.layout import HUB, Layout
+from trimtab.site.messages import LONGEST_BEAT, Claim, Order, Report, decode, orders_topic, reports_topic
+from trimtab.site.seat import Seat
+from trimtab.supervision.wire import topic
+
+CLAIM_TIME = 1.0  # how long another coordinator has to object
+FAREWELL_TIME = 3.0
+WAITING_REPORTS = 16  # for each agent; only the newest matters
+
+
+class Hub(Link):
+    def __init__(self, layout: Layout) -> None:
+        rig = layout.rig
+        assert rig.supervision
+        self._rig, self._budgets = rig.name, layout.budgets
+        self._run, self._began = secrets.token_hex(6), time.monotonic()
+        self._claims, self._claimed_at = topic(rig.name, "site/coordinator"), self._began
+        tables = likeness.tables(rig)
+        digest = likeness.digest(tables)
+        self.seats = {
+            name: Seat(part, self._run, digest, tables, partial(self._send, name))
+            for name, part in layout.parts.items()
+        }
+        self._names = [knob.name for knob in rig.plan.knobs]
+        self._owners = {self._names[i]: seat for seat in self.seats.values() for i in seat.part.knobs}
+        self._reports = {name: deque[Report](maxlen=WAITING_REPORTS) for name in self.seats}
+        self._unanswered: set[str] = set()
+        self._windows = 0
+        self._inbox: Inbox | None = None
+        self.setting: Callable[[], np.ndarray] = partial(np.zeros, len(self._names))  # the guard's
+        self.taught = threading.Event()
+        self._ousted = threading.Event()
+        self._connection = Connection(
+            rig.links[rig.supervision.link].settings, "site", on_up=self._changed, on_down=self._changed
+        )
+        self._connection.subscribe(self._claims, self._hear_claim)
+        self._connection.subscribe(reports_topic(rig.name, "+"), self._hear_report)
+
+    @property
+    def ousted(self) -> str | None:
+        if not self._ousted.is_set():
+            return None
+        return f"{self._rig} already has a coordinator on this broker. `trimtab stop` there ends that run."
+
+    def claim(self) -> None:
+        """Connects, and raises unless this is the site's only coordinator."""
+        self._connection.open()
+        if not self._connection.wait_until_up(CONNECT_TIME):
+            raise TrimtabError(f"The agents cannot be reached: {self._connection.problem}")
+        self._announce()
+        if self._ousted.wait(CLAIM_TIME):
+            raise TrimtabError(self.ousted)
+
+    def attach(self, inbox: Inbox) -> "Hub":
+        self._inbox = inbox
+        return self
+
+    def open(self) -> None:
+        self._changed()
+
+    def write(self, values: Mapping[str, float]) -> None:
+        setting, moved = self.setting(), {self._owners[name].part.name for name in values}
+        for (name, seat), taken in zip(self.seats.items(), self._budgets.taken(setting), strict=True):
+            if name in moved and not seat.problem:
+                seat.assign(mode="go", target=setting[seat.part.knobs].tolist(), taken=taken)
+                self._request(seat)
+
+    def write_safe(self, values: Mapping[str, float]) -> None:
+        for seat in self.seats.values():
+            if seat.duty.mode != "safe":
+                seat.assign(mode="safe")
+                self._request(seat)
+
+    @property
+    def busy(self) -> bool:
+        return any(seat.moving and not seat.problem for seat in self.seats.values())
+
+    def measure(self, trial: int) -> None:
+        self._windows += 1
+        for seat in self.seats.values():
+            seat.window = self._windows
+            self._request(seat)
+
+    def reports(self, name: str) -> Iterator[Report]:
+        waiting = self._reports[name]
+        return (waiting.popleft() for _ in range(len(waiting)))
+
+    def keep_in_touch(self) -> None:
+        now = time.monotonic()
+        if now >= self._claimed_at + LONGEST_BEAT:
+            self._announce()
+        for seat in self.seats.values():
+            seat.keep_in_touch(now)
+        if not any(seat.learning for seat in self.seats.values()):
+            self.taught.set()
+
+    def teach(self, patience: float) -> None:
+        """For the thinking thread: returns once the agents have answered their lessons, or cannot."""
+        deadline = time.monotonic() + patience
+        self._unanswered = {name for name, seat in self.seats.items() if seat.learning}
+        while any(seat.learning for seat in self.seats.values()) and time.monotonic() < deadline:
+            self.taught.clear()
+            assert self._inbox
+            self._inbox.wake()
+            self.taught.wait(deadline - time.monotonic())
+
+    def close(self) -> None:
+        """Tells the agents that the run is over, so that their leases do not undo its last setting."""
+        waiting = [] if self.ousted else [seat for seat in self.seats.values() if not seat.absence]
+        for seat in waiting:
+            seat.park()
+            seat.order()
+        deadline = time.monotonic() + FAREWELL_TIME
+        while self._inbox and any(s.moving for s in waiting) and time.monotonic() < deadline:
+            self._inbox.clock.wait(self._inbox.clock.now() + FAREWELL_TIME)
+            for seat in waiting:
+                for report in self.reports(seat.part.name):
+                    seat.receive(report)
+                seat.keep_in_touch(time.monotonic())
+
+    def disconnect(self) -> None:
+        self._connection.close()
+
+    def _request(self, seat: Seat) -> None:
+        if not seat.problem:
+            self._unanswered.add(seat.part.name)
+        seat.order()
+
+    def _send(self, name: str, order: Order) -> None:
+        if not self._ousted.is_set():
+            self._connection.publish(orders_topic(self._rig, name), order.encode())
+
+    def _announce(self, to: str | None = None) -> None:
+        self._claimed_at = time.monotonic()
+        claim = Claim(run=self._run, age=self._claimed_at - self._began, to=to)
+        self._connection.publish(self._claims, claim.encode())
+
+    def _changed(self, problem: str | None = None) -> None:
+        if self._inbox and self._connection.up:
+            self._inbox.link_up(HUB)
+        elif self._inbox:
+            self._inbox.link_down(HUB, problem or self._connection.problem or "not connected yet")
+
+    def _hear_claim(self, message: Message) -> None:
+        claim = decode(Claim, message)
+        if not claim or claim.run == self._run or self._ousted.is_set():
+            return
+        if claim.to is None:
+            self._announce(to=claim.run)
+        elif claim.to == self._run and claim.age > time.monotonic() - self._began:
+            self._ousted.set()
+
+    def _hear_report(self, message: Message) -> None:
+        name = message.topic.rpartition("/")[2]
+        if name not in self.seats or not (report := decode(Report, message)):
+            return
+        self._reports[name].append(report)
+        self._unanswered.discard(name)
+        # A tick costs time for every sensor of the site, so a round of answers wakes the loop only once.
+        if self._inbox and (not self._unanswered or report.breach or report.gone):
+            self._inbox.wake()

@@ -1,0 +1,74 @@
+"""An NDCAO agent, taught by messages and kept in its own machine's journal."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from trimtab.controller.methods.ndcao.agent import Agent, Brief, Outcome
+from trimtab.site.messages import Briefing, Lesson, Order, Proposal
+
+log = logging.getLogger(__name__)
+
+
+class Learner:
+    def __init__(self, subject: list[Any], saved: dict[str, Any] | None) -> None:
+        """`subject` says what the knobs and sensors are. State that was saved for another is dropped."""
+        self._subject = subject
+        self._saved = saved["agent"] if saved and saved.get("subject") == subject else None
+        self._agent: Agent | None = None
+        self._run: str | None = None
+        self.learned: int | None = None
+        self.proposal: Proposal | None = None
+        self.unsaved = False
+        _rehearse()
+
+    def follow(self, order: Order) -> None:
+        if order.run != self._run:  # each run briefs anew, since its budget may be another
+            self._run, self.learned, self.proposal = order.run, None, None
+        if order.briefing and not self.proposal:
+            self._enlist(order.briefing)
+        if order.lesson and self._agent and self.proposal and order.lesson.number != self.learned:
+            self._learn(self._agent, order.lesson)
+
+    def state(self) -> dict[str, Any]:
+        self.unsaved = False
+        return {"subject": self._subject, "agent": self._agent.state() if self._agent else self._saved}
+
+    def _enlist(self, briefing: Briefing) -> None:
+        saved = self._agent.state() if self._agent else self._saved
+        self._agent = agent = Agent(Brief(**_with_arrays(briefing)))
+        if saved:
+            agent.restore(saved)
+        self._propose(agent)
+
+    def _learn(self, agent: Agent, lesson: Lesson) -> None:
+        fields = _with_arrays(lesson)
+        self.learned = fields.pop("number")
+        outcome = Outcome(**fields)
+        if not agent.understands(outcome):
+            log.warning("ignored a lesson that does not fit this agent's knobs and sensors")
+            return
+        agent.learn(outcome)
+        self.unsaved = True
+        self._propose(agent)
+
+    def _propose(self, agent: Agent) -> None:
+        self.proposal = Proposal(
+            probe=agent.probe.tolist(),
+            centre=agent.centre.tolist(),
+            premium=agent.premium,
+            stiffness=agent.stiffness,
+        )
+
+
+def _with_arrays(message: Briefing | Lesson) -> dict[str, Any]:
+    return {key: np.array(value) if isinstance(value, list) else value for key, value in message}
+
+
+def _rehearse() -> None:
+    """Has the kernels compile before any knob moves. One signal or several make arrays of other layouts."""
+    point = np.full(2, 0.5)
+    for signals in 1, 2:
+        agent = Agent(Brief(point, np.zeros(2), np.ones(2), None, 0))
+        agent.learn(Outcome(point, 1.0, True, np.ones(signals), np.ones(signals + 2)))

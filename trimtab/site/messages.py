@@ -1,0 +1,143 @@
+"""What a coordinator and its agents say to each other.
+
+Each message is its sender's whole present state and is repeated every beat, so none needs to arrive. Each
+carries a `stamp` from the sender's clock, and as its `echo` the newest stamp that the sender has heard. So
+both sides can tell a message's age by their own clock alone.
+"""
+
+import logging
+from typing import Literal, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
+
+from trimtab.drivers.mqtt.connection import Message
+from trimtab.supervision.wire import topic
+
+LARGEST = 2**20  # bytes; an agent of 1,000 knobs and sensors sends a quarter of this
+BEATS_A_LEASE = 6
+LONGEST_BEAT = 1.0
+Numbers = list[float]
+Finite = list[FiniteFloat]
+log = logging.getLogger(__name__)
+
+
+def orders_topic(rig: str, agent: str) -> str:
+    return topic(rig, f"site/orders/{agent}")
+
+
+def reports_topic(rig: str, agent: str) -> str:
+    return topic(rig, f"site/reports/{agent}")
+
+
+def beat(lease: float) -> float:
+    return min(lease / BEATS_A_LEASE, LONGEST_BEAT)
+
+
+class Wire(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+    def encode(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
+
+Kind = TypeVar("Kind", bound=Wire)
+
+
+def decode(kind: type[Kind], message: Message) -> Kind | None:
+    """None for anything but a live and well-formed message."""
+    if message.retained or len(message.payload) > LARGEST:
+        return None
+    try:
+        return kind.model_validate_json(message.payload)
+    except ValidationError as error:
+        log.debug("ignored a message on %s: %s", message.topic, error)
+        return None
+
+
+class Claim(Wire):
+    """A coordinator announces itself, and any other answers with `to` set."""
+
+    run: str
+    age: float
+    to: str | None = None
+
+
+class Briefing(Wire):
+    start: Finite
+    resolution: Finite
+    max_step: Finite
+    budget: int | None
+    seed: int
+
+
+class Lesson(Wire):
+    """An `Outcome`, with its number in this run."""
+
+    number: int
+    point: Finite
+    cost: float
+    asked: bool
+    readings: Finite | None = None
+    slopes: Finite | None = None
+    push: Finite | None = None
+    frozen: Numbers | None = None
+
+
+class Proposal(Wire):
+    probe: Finite
+    centre: Finite
+    premium: FiniteFloat
+    stiffness: float
+
+
+class Duty(Wire):
+    """Where the knobs should be. `stay` leaves them where they are."""
+
+    serial: int = 0
+    mode: Literal["stay", "go", "safe"] = "stay"
+    target: Finite = []
+    taken: Finite = []  # of each shared budget, by the other agents
+    parked: bool = False  # the run has ended well, so silence is no longer a fault
+
+
+class Order(Wire):
+    run: str
+    stamp: FiniteFloat
+    boot: str
+    echo: FiniteFloat
+    life: int | None = None  # None in a greeting, which orders nothing
+    duty: Duty = Duty()
+    window: int | None = None  # measure, and answer under this number
+    briefing: Briefing | None = None
+    lesson: Lesson | None = None
+    latched: str | None = None  # the coordinator has taken over this breach of the agent's
+    tables: dict[str, str] | None = None  # refusal: the coordinator's rig file is this one
+    twin: bool = False  # refusal: the name is taken
+
+
+class Reading(NamedTuple):
+    raw: float
+    value: float
+    age: float
+    stale: str | None
+
+
+class Report(Wire):
+    boot: str  # new with each process
+    stamp: FiniteFloat = 0.0
+    digest: str = ""  # of its rig file
+    run: str | None = None
+    echo: FiniteFloat = 0.0
+    life: int = 0  # counts the times that it went to safe by itself, each of which voids all earlier orders
+    gone: bool = False  # its last will
+    problem: str | None = None  # why it cannot take part
+    breach: str | None = None
+    upsets: int = 0  # counts the times that the plant may not have had `applied`
+    applied: Finite = []
+    overridden: list[int] = []  # knobs that a person has turned since the last duty
+    arrived: int | None = None  # the duty that it has carried out
+    readings: list[Reading] = []
+    window: int | None = None
+    means: Numbers = []
+    learned: int | None = None
+    proposal: Proposal | None = None

@@ -1,0 +1,223 @@
+"""An agent's loop. Each tick serves its limits and its lease first, and then the coordinator's order."""
+
+import logging
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from trimtab.controller.arrays import Array
+from trimtab.controller.equipment import CONNECT_TIME, Equipment
+from trimtab.controller.events import Notice
+from trimtab.controller.inbox import Inbox
+from trimtab.controller.loop import LAST_COMMIT
+from trimtab.controller.plan import Knob, Plan
+from trimtab.controller.recorder import Recorder
+from trimtab.controller.records import Memo
+from trimtab.controller.trials import GRACE, LEAST_GRACE
+from trimtab.errors import TrimtabError
+from trimtab.site.learner import Learner
+from trimtab.site.limits import Share
+from trimtab.site.messages import Duty, Order, Reading
+from trimtab.site.uplink import Uplink
+
+SAVE_EVERY = 1.0  # seconds; a kill loses no more of what was learned
+WATCHED_EVERY = 0.1  # readings that the coordinator checks a limit on
+log = logging.getLogger(__name__)
+
+
+class Station:
+    def __init__(
+        self,
+        plan: Plan,
+        equipment: Equipment,
+        share: Share,
+        uplink: Uplink,
+        learner: Learner,
+        inbox: Inbox,
+        recorder: Recorder,
+        memo: Memo,
+        watched: list[int],
+    ) -> None:
+        self._plan, self._equipment, self._share, self._uplink = plan, equipment, share, uplink
+        self._learner, self._inbox, self._recorder, self._memo = learner, inbox, recorder, memo
+        self._actuators, self._sensors, self._clock = equipment.actuators, equipment.sensors, inbox.clock
+        self._watched = self._sensors.pick(watched)
+        self._actuators.on_override = self._overridden
+        self._life = 0
+        self._run: str | None = None
+        self._duty: Duty | None = None  # None: no order of this life has come
+        self._target: Array | None = None
+        self._arrived = False
+        self._overrides: list[int] = []
+        self._window: int | None = None
+        self._means: list[float] | None = None
+        self._danger: str | None = None
+        self._stop: str | None = None
+        self._told: dict[str, Any] = {}
+        self._told_at = self._saved_at = -math.inf
+
+    def run(self, on_tick: Callable[[], None]) -> None:
+        """Ends at the safe values, however it ends. Raises if it was refused, or they did not arrive."""
+        clock = self._clock
+        self._uplink.renew()
+        try:
+            while not (self._stop or self._uplink.refusal):
+                clock.wait(self._tick(clock.now()))
+                on_tick()
+        finally:
+            missed = self._leave()
+        if self._uplink.refusal:
+            raise self._uplink.refusal
+        if missed:
+            raise TrimtabError(f"Not every knob is known to be safe; still {missed}")
+
+    def _tick(self, now: float) -> float:
+        equipment = self._equipment
+        equipment.listen(now)
+        if (breach := equipment.breach or self._actuators.fault) and not self._memo.latch:
+            self._latch(breach)
+            self._recorder.notice("breach", breach)
+        for command in self._inbox.commands():
+            self._stop = f"stopped by {command.source}"
+        self._guard(now)  # before new orders, so that a lease that ran out voids those that waited
+        for order in self._uplink.orders():
+            if order.life == self._life:
+                self._accept(order, now)
+        due = min(self._carry_out(now), self._measure(now))
+        self._report(now)
+        if self._learner.unsaved and now >= self._saved_at + SAVE_EVERY:
+            self._recorder.batch.snapshot, self._saved_at = self._learner.state(), now
+        self._recorder.flush(now)
+        self._log()
+        return min(due, equipment.deadline, self._recorder.deadline)
+
+    def _guard(self, now: float) -> None:
+        unheard = self._uplink.expired and not (self._duty and self._duty.parked)
+        silence = f"no word from the coordinator: {self._uplink.connection.problem or 'is it running?'}"
+        danger = self._memo.latch or self._trouble(now) or (silence if unheard else None)
+        if danger and not self._danger:
+            self._life, self._duty, self._window, self._means = self._life + 1, None, None, None
+            self._recorder.notice("fault", f"at the safe values: {danger}")
+        elif self._danger and not danger:
+            self._recorder.notice("state", "ready for orders again")
+        self._danger = danger
+        if danger:
+            self._actuators.make_safe(now)
+
+    def _trouble(self, now: float) -> str | None:
+        return self._equipment.stale(now) or self._recorder.trouble
+
+    def _accept(self, order: Order, now: float) -> None:
+        duty, knobs = order.duty, len(self._plan.knobs)
+        if duty.mode == "go" and (len(duty.target), len(duty.taken)) != (knobs, len(self._share.taken)):
+            return
+        if order.run != self._run:
+            self._recorder.notice("run", "joined a coordinator")
+            self._run, self._duty, self._window = order.run, None, None
+        if duty != self._duty:
+            self._duty, self._arrived, self._overrides = duty, False, []
+            self._target = np.array(duty.target) if duty.mode == "go" else None
+            if duty.mode == "go":
+                self._share.taken[:] = duty.taken
+            if duty.parked:
+                self._recorder.notice("state", "the run has ended; the knobs stay, and limits stay live")
+        if order.latched and order.latched == self._memo.latch and not self._equipment.breach:
+            self._actuators.fault = None
+            self._latch(None)
+        if order.window != self._window:
+            self._window, self._means = order.window, None
+            self._sensors.close_window()
+            if order.window is not None:
+                self._sensors.open_window(now)
+                for link in self._equipment.links.values():
+                    link.measure(order.window)
+        self._learner.follow(order)
+
+    def _carry_out(self, now: float) -> float:
+        mode = self._duty.mode if self._duty else None
+        if mode == "safe":
+            self._actuators.make_safe(now)
+        if mode == "go" and self._target is not None and not self._danger:
+            wait = self._equipment.start_up(now) or self._actuators.steer(self._target, now)
+        else:
+            resumes = mode == "stay" and self._duty and not self._duty.parked and not self._danger
+            wait = (self._equipment.start_up(now) if resumes else None) or self._actuators.unsettled(now)
+        self._arrived |= not wait and not (mode == "go" and self._danger)
+        return wait.until if wait and wait.until > now else math.inf
+
+    def _measure(self, now: float) -> float:
+        if self._window is None or self._means is not None:
+            return math.inf
+        plan, gauges = self._plan, self._sensors.gauges
+        if now < (until := self._sensors.window + plan.measure):
+            return until
+        if silent := [gauge for gauge in gauges if gauge.counted_from is None and not gauge.stale(now)]:
+            if any(gauge in self._equipment.sensed for gauge in silent):
+                return math.inf
+            if now < (until := until + max(GRACE * ((plan.settle or 0) + plan.measure), LEAST_GRACE)):
+                return until
+        self._means = [gauge.mean(now) for gauge in gauges]
+        self._sensors.close_window()
+        return math.inf
+
+    def _report(self, now: float, leaving: str | None = None) -> None:
+        equipment = self._equipment
+        news = {
+            "life": self._life,
+            "problem": leaving or equipment.down() or self._trouble(now) or self._actuators.unreachable,
+            "breach": self._memo.latch,
+            "upsets": self._actuators.disturbances + equipment.outages,
+            "overridden": list(self._overrides),
+            "arrived": self._duty.serial if self._duty and self._arrived else None,
+            "window": None if self._means is None else self._window,
+            "means": self._means or [],
+            "learned": self._learner.learned,
+            "proposal": self._learner.proposal,
+        }
+        watched = self._uplink.quiet_for > WATCHED_EVERY and any(g.at > self._told_at for g in self._watched)
+        if self._is_news(news) or watched or self._uplink.beat_is_due:
+            readings = [
+                Reading(g.raw, g.value, now - g.at, equipment.describe_stale(g) if g.stale(now) else None)
+                for g in self._sensors.gauges
+            ]
+            self._uplink.send(news | {"applied": self._actuators.actual().tolist(), "readings": readings})
+            self._told, self._told_at = news, now
+
+    def _is_news(self, news: dict[str, Any]) -> bool:
+        """That a task has begun is none: the coordinator waits for its end."""
+        answers = ("arrived", "window", "means")
+        return any(v != self._told.get(key) and bool(v or key not in answers) for key, v in news.items())
+
+    def _overridden(self, knob: Knob, value: float) -> None:
+        index = self._actuators.index[knob.name]
+        self._overrides.append(index)
+        if self._target is not None:
+            self._target[index] = value
+
+    def _latch(self, breach: str | None) -> None:
+        self._memo.latch = breach
+        self._recorder.remember(self._memo)
+
+    def _leave(self) -> str | None:
+        """Returns what the safe values still wait for. One that never drove the knobs leaves them alone."""
+        clock, wait = self._clock, None
+        if self._actuators.live or not self._uplink.refusal:
+            self._actuators.make_safe(clock.now())
+            deadline = clock.now() + CONNECT_TIME
+            while (wait := self._actuators.unsettled(clock.now())) and clock.now() < deadline:
+                clock.wait(deadline)
+                self._equipment.listen(clock.now())
+        reason = str(self._uplink.refusal or self._stop or "it failed")
+        self._report(clock.now(), reason)
+        self._recorder.batch.snapshot = self._learner.state()
+        self._recorder.hurry(clock.now(), LAST_COMMIT)
+        self._log()
+        return wait.reason if wait else None
+
+    def _log(self) -> None:
+        news, self._recorder.news = self._recorder.news, []
+        for notice in news:
+            if isinstance(notice, Notice):
+                log.info("%s", notice.text)
