@@ -12,6 +12,7 @@ from trimtab.controller.methods.auto.hyper import Hyper
 from trimtab.controller.methods.auto.matern import Matern, distances
 from trimtab.controller.methods.auto.sample import Sample
 from trimtab.controller.methods.auto.warp import Warp
+from trimtab.controller.methods.auto.wires import Wires
 
 OFFSET = 30.0  # prior variance of a sensor's constant
 JITTERS = (1e-11, 1e-8, 1e-4, 1.0)  # the first that lets the kernel be factorised is used
@@ -35,9 +36,8 @@ def profile(
 class Evidence:
     """`misfit` is minus the log marginal likelihood. The pieces are kept for its gradient and for forecasts."""
 
-    def __init__(self, sample: Sample, hyper: Hyper, columns: Indices, wiring: Array) -> None:
-        self.sample, self.hyper, self.columns = sample, hyper, columns
-        self.wiring = wiring.astype(float, copy=False)
+    def __init__(self, sample: Sample, hyper: Hyper, columns: Indices, wires: Wires) -> None:
+        self.sample, self.hyper, self.columns, self.wires = sample, hyper, columns, wires
         of, knobs, rows = hyper.of, hyper.prior.knobs, len(sample.age)
         self.inputs = sample.inputs + hyper.lag @ sample.echoes
         self.context = self.inputs[:, knobs:]
@@ -50,7 +50,7 @@ class Evidence:
             targets, slope = self.warp.forward(targets)
             self.steep, self.leads, self.spread = slope[:, 0] ** 2, self.bowl[:, None], 0.0
         else:
-            self.leads, self.spread = self.inputs[:, :knobs] @ self.wiring, (GAIN_SPREAD * of["lead"]) ** 2
+            self.leads, self.spread = wires.leads(self.inputs), (GAIN_SPREAD * of["lead"]) ** 2
         self.middle, self.live = targets.mean(0), np.ptp(targets, axis=0) > 0
         self.targets = targets - self.middle
         self.noise = of["noise"] * self.steep / sample.repeats + of["warped_noise"]

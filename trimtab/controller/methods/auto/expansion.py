@@ -8,6 +8,7 @@ from trimtab.controller.methods.auto.landscape import Landscape
 
 FARTHEST = 2.0  # in typical moves: how far off a flat landscape's optimum is taken to be
 MOST_PAIRED_KNOBS = 24  # with more, the cost's curvature is taken sensor by sensor, not knob pair by pair
+MOST_PRICED_SENSORS = 128  # of more, those that the free knobs move least are taken to cost nothing
 TINY = 1e-150
 
 
@@ -39,7 +40,7 @@ class Expansion:
                 np.zeros_like(unknown[0]),
             )
         else:
-            prices, bends = self._by_readings()
+            prices, bends = self._by_readings(jacobian)
             gradient, hessian = self._by_knobs(jacobian, bends)
         powers = landscape.members * landscape.scales**2
         self.risks, self.slope_weights = powers @ bends / 2, powers @ prices**2
@@ -112,12 +113,16 @@ class Expansion:
         )
         return finite(ahead - behind) / 2, finite(ahead + behind)
 
-    def _by_readings(self) -> tuple[Array, Array]:
+    def _by_readings(self, jacobian: Array) -> tuple[Array, Array]:
+        """The cost's slope and curvature in each reading."""
         scales, readings = self.landscape.scales, self.stencil.mean[0]
         nudge = (
             scales * np.sqrt(self.variance @ self.landscape.members + 1e-10) + 1e-7 * np.abs(readings) + 1e-60
         )
-        first, second = self._either_side(np.diag(nudge), np.zeros((len(nudge), len(self._step))))
+        moved = np.argsort(-np.abs(jacobian).max(0) / nudge, kind="stable")[:MOST_PRICED_SENSORS]
+        nudges, (first, second) = np.zeros((len(moved), len(nudge))), np.zeros((2, len(nudge)))
+        nudges[np.arange(len(moved)), moved] = nudge[moved]
+        first[moved], second[moved] = self._either_side(nudges, np.zeros((len(moved), len(self._step))))
         return first / nudge, np.maximum(second, 0) / nudge**2
 
     def _by_knobs(self, jacobian: Array, bends: Array) -> tuple[Array, Array]:

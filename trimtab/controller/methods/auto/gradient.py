@@ -30,7 +30,7 @@ def misfit_gradient(evidence: Evidence) -> Array:
     if prior.lone:
         gradient[prior.at["warp"]] = _by_warp(evidence, by_kernel.diagonal())
     else:
-        by_input[:, : prior.knobs] += by_leads @ evidence.wiring.T
+        by_input[:, : prior.knobs] += evidence.wires.back(by_leads)
     by_lag = np.einsum("tpi,ti->p", sample.echoes, by_input)
     gradient[prior.at["lag"]] = hyper.lag * (by_lag - by_lag @ hyper.lag)
     return gradient * prior.width

@@ -11,6 +11,7 @@ from trimtab.controller.methods.auto.gradient import misfit_gradient
 from trimtab.controller.methods.auto.hyper import Hyper
 from trimtab.controller.methods.auto.prior import Prior
 from trimtab.controller.methods.auto.sample import Sample
+from trimtab.controller.methods.auto.wires import Wires
 from trimtab.controller.methods.auto.wiring import rewire
 
 MOST_GROUPS = 3
@@ -54,7 +55,9 @@ class Fitter:
         self.sample, self.prior, self.hinted, self.loyalty = sample, prior, hinted, loyalty
 
     def weigh(self, group: Group) -> Fit:
-        return Fit(group, Evidence(self.sample, Hyper(self.prior, group.scores), group.columns, group.wiring))
+        return Fit(
+            group, Evidence(self.sample, Hyper(self.prior, group.scores), group.columns, Wires(group.wiring))
+        )
 
     def rewire(self, fit: Fit) -> Fit:
         if self.prior.lone:
@@ -68,7 +71,7 @@ class Fitter:
         group = fit.group
 
         def evaluate(scores: Array) -> Evidence:
-            return Evidence(self.sample, Hyper(self.prior, scores), group.columns, fit.evidence.wiring)
+            return Evidence(self.sample, Hyper(self.prior, scores), group.columns, fit.evidence.wires)
 
         def judge(scores: Array, evidence: Evidence) -> tuple[float, Array]:
             strayed = scores - group.habit
@@ -80,9 +83,9 @@ class Fitter:
         )
         return Fit(group._replace(scores=scores, curvature=curvature), evidence)
 
-    def challenge(self, fit: Fit) -> Fit:
+    def challenge(self, fit: Fit, repeated: bool) -> Fit:
         """Small steps cannot lead from one account of the trials to a quite different one, so try those."""
-        for scores in self.prior.rivals(fit.group.scores):
+        for scores in self.prior.rivals(fit.group.scores, repeated):
             rival = self.weigh(fit.group.restarted(scores))
             for attempt in (1, 2, 3):
                 rival = self.improve(self.rewire(rival), RIVAL_STEPS)

@@ -10,10 +10,13 @@ class Matern:
 
     def __init__(self, distance: Array, length: float) -> None:
         self.rate = np.sqrt(5) / length
-        self.r = distance * self.rate
-        self.decay = np.exp(-np.minimum(self.r, 60))  # subnormal numbers are slow
-        self.near = (1 + self.r) * self.decay
-        self.value = self.near + self.r * self.r * self.decay / 3
+        self.r = distance * -self.rate  # negated, for the exponential
+        self.decay = np.exp(np.maximum(self.r, -60.0))  # subnormal numbers are slow
+        self.near = (1 - self.r) * self.decay
+        self.value = self.r * self.r
+        self.value *= self.decay  # in place: these arrays are where the time goes
+        self.value *= 1 / 3
+        self.value += self.near
 
     @property
     def slope(self) -> Array:
@@ -30,4 +33,7 @@ class Matern:
 
 def distances(inner: Array, left: Array, right: Array) -> Array:
     """Between two sets of points, from their inner products and their squared lengths."""
-    return np.sqrt(np.maximum(left[:, None] + right - 2 * inner, 0))
+    squares = inner * -2.0
+    squares += left[:, None]
+    squares += right
+    return np.sqrt(np.abs(squares, out=squares), out=squares)

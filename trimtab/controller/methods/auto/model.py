@@ -18,8 +18,8 @@ from trimtab.controller.state import Stateful
 JUMP_ODDS = 8.0  # natural logarithm of the evidence that it takes to believe in a sudden change
 MOST_JUMPS = 8
 # Fitting is paid for by the trial, in evaluations on a small sample, so that its time is bounded.
-EARLY_WAGE = 7.0
-LATE_WAGE = 2.5
+EARLY_WAGE = 5.5
+LATE_WAGE = 2.0
 FIT_STEPS = 4
 FIRST_CHALLENGE = 6  # trials
 SPACING = 0.4  # between challenges, as a share of the trials so far
@@ -174,12 +174,13 @@ class Model(Stateful):
         if steps >= FIT_STEPS:
             self._credit = 0.0
             fits = [fitter.improve(fit, steps) for fit in fits]
-        repeated = (
-            self.problem.budget and fresh and (trials.inputs[:-1] == trials.inputs[-1]).all(1).sum() == 1
-        )
+        # Only repeats can tell noise from fine detail, so one is an occasion for a challenge.
+        latest = trials.inputs[-1]
+        repeated = fresh and (trials.inputs[:-1] == latest).all(1).sum() == 1
         if now >= self._challenge_at or (
-            repeated and now > self._challenge_at / (1 + SPACING) + 1 and knobs <= 10
+            repeated and self.problem.budget and not self.problem.region.grid.resolution.any()
         ):
+            repeats = len(np.unique(trials.inputs, axis=0)) < trials.rows
             self._challenge_at = now + min(SPACING * now + fee, 60 * fee)
-            fits = fitter.regroup([fitter.challenge(fit) for fit in fits])
+            fits = fitter.regroup([fitter.challenge(fit, repeats) for fit in fits])
         return fits

@@ -48,7 +48,7 @@ class Forecast:
         )
         if hyper.prior.contexts:
             self.kernel += of["context"] * self.context @ evidence.context.T
-        leads = self.bowl[:, None] if hyper.prior.lone else inputs[:, :knobs] @ evidence.wiring
+        leads = self.bowl[:, None] if hyper.prior.lone else evidence.wires.leads(inputs)
         self.mean = (
             evidence.middle + (self.kernel @ evidence.weights + leads * evidence.gains) * posterior.scales
         )

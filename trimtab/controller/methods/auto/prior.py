@@ -14,10 +14,10 @@ SHAPE = {
     "quadratic": (0.5, 2.0),
     "smooth": (0.6, 2.5),
     "length": (2.5, 0.7),
-    "rough": (0.03, 3.0),
+    "rough": (0.004, 2.7),
     "rough_length": (0.08, 0.8),  # as a share of the smooth term's
     "context": (1.0, 2.5),
-    "noise": (2e-4, 2.5),
+    "noise": (3e-4, 2.7),
     "warped_noise": (1e-5, 2.0),
 }
 # A lone cost's metric is fitted to its bowl. The quadratic term is held open to cover that fit's errors.
@@ -72,14 +72,14 @@ class Prior:
         ends = np.cumsum([len(mean) for mean, _ in blocks.values()]).tolist()
         self.at = dict(zip(blocks, map(slice, [0, *ends], ends), strict=False))
 
-    def rivals(self, scores: Array) -> list[Array]:
+    def rivals(self, scores: Array, repeated: bool) -> list[Array]:
         """Fresh starts with the same metric: a plant that lags, and one whose scatter is fine detail."""
         fresh = _with(scores, slice(self.at["lag"].stop), 0.0)
         rivals = []
         if not self._lags(scores):
             rivals.append(_with(fresh, self.at["lag"].start + 1, LAGGING))
-        if scores[self.names.index("noise")] > 0.7:
-            rivals.append(_with(fresh, self.names.index("rough"), 1.0))
+        if repeated and scores[self.names.index("noise")] > 0.5:
+            rivals.append(_with(fresh, self.names.index("rough"), 1.7))
         return rivals
 
     def variants(self, scores: Array) -> list[Array]:

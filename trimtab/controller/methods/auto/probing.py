@@ -24,7 +24,15 @@ def plan_probes(
     points = landscape.moved(local.point, _steps(local, rng, CANDIDATES + 2 * count, boldness))
     if region.grid.resolution.any():
         points[1:] += rng.uniform(-0.5, 0.5, points[1:].shape) * region.grid.resolution
-    points = region.project(region.reachable(points), origin=region.anchor)
+    points = region.reachable(points)
+    probes, repeats = _choose(local, points, count, boldness)
+    if region.allowed(probes).all():
+        return probes, repeats
+    return _choose(local, region.project(points, origin=region.anchor), count, boldness)
+
+
+def _choose(local: Expansion, points: Array, count: int, boldness: float) -> tuple[Array, float]:
+    landscape = local.landscape
     costs, outlook = landscape.expected(np.vstack([local.point, points]), local.risks)
     if warp := landscape.warp:  # a probe is paid for in real cost, here in the units that the regret is in
         real = warp.backward(costs)

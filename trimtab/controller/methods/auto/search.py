@@ -7,56 +7,64 @@ from trimtab.controller.method import Estimate
 from trimtab.controller.methods.auto.expansion import Expansion
 from trimtab.controller.methods.auto.landscape import Landscape
 
-STRIDES = np.array([0, 0.03, 0.1, 0.25, 0.5, 0.75, 1, 1.4, 2, 4])[:, None]
+STRIDES = np.array([0, 0.03, 0.1, 0.25, 0.5, 0.75, 1, 1.4, 2, 4])[:, None]  # as multiples of a step
 TRUST = 0.35  # the longest stride, in the model's metric
-ROUNDS = 2
+STEPS = 3
+MOST_KNOBS = 64  # with more, expansions are dear, and one step a round must do
+DONE = 0.1  # a gain below this share of the regret ends the search
 CAUTION = 0.15  # in standard errors: leans toward what is known
 ROUNDINGS = 32  # legal settings compared, when knobs have a resolution
-DONE = 0.02  # a gain below this share of the regret ends the search
 
 
 def descend(landscape: Landscape, point: Array, rivals: Array, reach: float) -> Expansion:
     """Damped Newton steps from `point`, or from a rival setting that the model now prefers."""
-    local = Expansion(landscape, point, reach)
-    for _ in range(ROUNDS):
-        directions = [local.newton()]
-        if landscape.region.restricted:  # only steepest descent is sure to slide downhill along a limit
+    local, region = Expansion(landscape, point, reach), landscape.region
+    for _ in range(STEPS):
+        points = np.vstack([_strides(local, local.newton()), rivals])
+        best, gain = _lowest(local, points)
+        if not region.allowed(best, lasting=True):
+            # Only steepest descent is sure to slide downhill along a limit.
             slope = local.gradient / (np.linalg.norm(local.gradient) + 1e-300)
-            directions += [-slope * size for size in (0.01, 0.1)]
-        steps = [
-            np.minimum(STRIDES, TRUST / (np.sqrt(way @ landscape.metric @ way) + 1e-300)) * way
-            for way in directions
-        ]
-        points = np.clip(landscape.moved(local.point, np.vstack(steps)), 0, 1)
-        points = np.vstack(
-            [
-                landscape.region.project(points, lasting=True),
-                rivals[landscape.region.allowed(rivals, lasting=True)],
-            ]
-        )
-        costs, outlook = landscape.expected(points, local.risks)
-        costs = costs + CAUTION * np.sqrt(local.slope_weights @ outlook.variance)
-        winner, rivals = np.argmin(costs), rivals[:0]
-        if not np.isfinite(costs[winner]) or costs[0] - costs[winner] <= DONE * local.regret:
-            local.point = points[winner]  # too close to need an expansion of its own
+            slid = np.vstack(
+                [points[: len(STRIDES)], _strides(local, -0.01 * slope), _strides(local, -0.1 * slope)]
+            )
+            points = np.vstack(
+                [region.project(slid, lasting=True), rivals[region.allowed(rivals, lasting=True)]]
+            )
+            best, gain = _lowest(local, points)
+        if len(point) > MOST_KNOBS or not gain > DONE * local.regret:
+            local.point = best  # with the expansion of a point nearby
             break
-        local = Expansion(landscape, points[winner], reach)
+        local, rivals = Expansion(landscape, best, reach), rivals[:0]
     return local
+
+
+def _strides(local: Expansion, step: Array) -> Array:
+    longest = TRUST / (np.sqrt(step @ local.landscape.metric @ step) + 1e-300)
+    return np.clip(local.landscape.moved(local.point, np.minimum(STRIDES, longest) * step), 0, 1)
+
+
+def _lowest(local: Expansion, points: Array) -> tuple[Array, float]:
+    """The best of some points, and what it gains over the first."""
+    costs, outlook = local.landscape.expected(points, local.risks)
+    costs = costs + CAUTION * np.sqrt(local.slope_weights @ outlook.variance)
+    return points[costs.argmin()], costs[0] - costs.min()
 
 
 def settle(local: Expansion) -> Estimate:
     """The legal setting to use, with its cost and that cost's standard error in the user's units."""
-    landscape, grid = local.landscape, local.landscape.region.grid
-    points = local.point[None]
-    if grid.resolution.any():  # in a narrow valley the nearest legal setting is not the best one
-        dither = np.random.default_rng(0).uniform(-1, 1, (ROUNDINGS, len(grid.resolution)))
-        points = grid.snap(local.point + dither * np.linspace(0, 1, ROUNDINGS)[:, None] * grid.resolution)
-        points = points[landscape.region.allowed(points, lasting=True) | (np.arange(ROUNDINGS) == 0)]
+    landscape, region = local.landscape, local.landscape.region
+    points, resolution = local.point[None], region.grid.resolution
+    if resolution.any():  # in a narrow valley the nearest legal setting is not the best one
+        dither = np.random.default_rng(0).uniform(-1, 1, (ROUNDINGS, len(resolution)))
+        points = region.grid.snap(local.point + dither * np.linspace(0, 1, ROUNDINGS)[:, None] * resolution)
     costs, outlook = landscape.expected(points, local.risks)
-    best = np.argmin(costs)
+    best = costs.argmin()
+    if best and not region.allowed(points[best], lasting=True):
+        best = np.where(region.allowed(points, lasting=True), costs, np.inf).argmin()
     cost, variance = costs[best], outlook.variance[:, best]
     error = np.sqrt(local.slope_weights @ variance + 2 * (local.risks @ variance) ** 2)
-    if warp := landscape.warp:
-        low, cost, high = warp.backward(cost + error * np.array([-1, 0, 1]))
+    if landscape.warp:
+        low, cost, high = landscape.warp.backward(cost + error * np.array([-1, 0, 1]))
         error = (high - low) / 2
     return Estimate(points[best], float(cost), float(error))

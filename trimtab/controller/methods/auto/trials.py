@@ -78,10 +78,17 @@ class Log(Stateful):
             return
         self.unasked |= not observation.asked
         values = np.append([] if observation.readings is None else observation.readings, observation.cost)
-        row = [inputs[None], echoes[None], values[None], np.array([self.clock - 1.0]), np.ones(1)]
+        # Echoes are most of a saved state, and need few digits.
+        row = [
+            inputs[None],
+            echoes[None].astype(np.float32),
+            values[None],
+            np.array([self.clock - 1.0]),
+            np.ones(1),
+        ]
         if repeat and self._fresh and np.array_equal(self._fresh[-1][0], row[0]):
             *earlier, count = self._fresh.pop()
-            row = [old + (new - old) / (count + 1) for old, new in zip(earlier, row, strict=False)]
+            row = [old + (new - old) / (count.item() + 1) for old, new in zip(earlier, row, strict=False)]
             row.append(count + 1)
         self._fresh.append(row)
         if len(self._fresh) >= 2 * BACKLOG:

@@ -4,6 +4,7 @@ import numpy as np
 
 from trimtab.controller.arrays import Array
 from trimtab.controller.methods.auto.evidence import Evidence, profile
+from trimtab.controller.methods.auto.wires import Wires
 
 # Natural logarithms of the prior odds, against a sensor that has no main knob.
 HINT_ODDS = 3.0
@@ -22,18 +23,20 @@ def rewire(evidence: Evidence, hinted: Array) -> Array:
             1
         ]
 
-    overlaps, each = inputs.T @ targets, np.arange(sensors)
-    main = (overlaps**2 / ((inputs**2).sum(0) + 1 / evidence.spread)[:, None]).argmax(0)
-    signs, choices = np.sign(overlaps[main, each]), np.log(2 * knobs)
+    overlaps, each = targets.T @ inputs, np.arange(sensors)
+    main = (overlaps**2 / ((inputs**2).sum(0) + 1 / evidence.spread)).argmax(1)
+    signs, choices = np.sign(overlaps[each, main]), np.log(2 * knobs)
     choice = np.argmin(
         [
             misfit(0 * targets),
-            misfit(inputs @ hinted) - HINT_ODDS * hinted.any(0),
+            misfit(Wires(hinted).leads(inputs)) - HINT_ODDS * hinted.any(0),
             misfit(inputs[:, main] * signs) - GUESS_ODDS + choices,
-            misfit(evidence.white_leads) - HELD_ODDS * evidence.wiring.any(0) + choices * np.exp(-rows / 20),
+            misfit(evidence.white_leads)
+            - HELD_ODDS * evidence.wires.table.any(0)
+            + choices * np.exp(-rows / 20),
         ],
         axis=0,
     )
-    wiring = hinted * (choice == 1) + evidence.wiring * (choice == 3)
-    wiring[main, each] += signs * (choice == 2)
-    return wiring.astype(np.int8)
+    wiring = hinted * (choice == 1) + evidence.wires.table * (choice == 3)
+    wiring[main, each] += signs.astype(np.int8) * (choice == 2)
+    return wiring

@@ -18,7 +18,7 @@ HILLS = {"smooth": 3.0, "length": 0.8, "rough": 0.36, "rough_length": 0.25, "noi
 HILLS_WARP = np.array([-0.5, 1.0])
 
 
-def survey(landscape: Landscape, point: Array, clock: int) -> Array | None:
+def roam(landscape: Landscape, point: Array, clock: int) -> Array | None:
     """The next trial, if the survey claims it."""
     problem, trials = landscape.model.problem, landscape.trials
     if not problem.budget or len(landscape.free) > MOST_KNOBS:
@@ -37,7 +37,7 @@ def _hilly(landscape: Landscape) -> Landscape:
     prior = Prior(fitted.hyper.prior.knobs, fitted.hyper.prior.contexts, lone=True, tracking=False)
     hyper = Hyper(prior, np.zeros(len(prior.mean)))
     hyper.of, hyper.warp = hyper.of | HILLS, HILLS_WARP
-    evidence = Evidence(fitted.sample, hyper, fitted.columns, fitted.wiring)
+    evidence = Evidence(fitted.sample, hyper, fitted.columns, fitted.wires)
     return Landscape(landscape.model, [evidence], landscape.context, landscape.free)
 
 
