@@ -1,6 +1,6 @@
 """Learned limits, for every method: trials past the limit, and the share of the allowed gain reached.
 
-python -m benchmarks.limits [--methods auto sdn] [--plants flat curved] [--seeds 3] [--margin]
+python -m benchmarks.limits [--methods auto sdn] [--plants flat curved] [--seeds 3] [--margin] [--year]
 """
 
 import argparse
@@ -67,9 +67,7 @@ PLANTS = {
 }
 
 
-def run(
-    plant: Plant, method: str, seed: int, margin: bool = False, track: bool = False
-) -> tuple[float, float]:
+def run(plant: Plant, method: str, seed: int, margin: bool = False) -> tuple[float, float]:
     """The share of trials whose measured load was past a limit, and the share of the allowed gain."""
     rng, knobs = np.random.default_rng(seed), plant.knobs
     start = np.full(knobs, 0.2)
@@ -78,7 +76,7 @@ def run(
         start,
         method,
         seed,
-        budget=None if track or plant.drift else plant.trials,
+        budget=None if plant.drift else plant.trials,
         cost=lambda readings, x: (readings[..., :knobs] ** 2).sum(axis=-1),
         limits=lambda readings, x: readings[..., knobs:] - 1,
         margin=margin,
@@ -94,13 +92,55 @@ def run(
     return past / plant.trials, plant.gain(tuner.best, start)
 
 
+def year(method: str, seed: int, trials: int = 25_000) -> tuple[int, float]:
+    """Trips in a year of four slow rooms that want to be warmer than their limit, and the mean room left (K).
+
+    The guard sees ten noisy ticks a trial, under daily sun, gusts and the seasons.
+    """
+    rng = np.random.default_rng(seed)
+    heat = 9 * np.eye(4) + 1.5
+    tuner = Tuner(
+        [(0, 1)] * 4,
+        [0.2] * 4,
+        method,
+        seed,
+        cost=lambda rooms, x: ((rooms - 25) ** 2).mean(axis=-1),
+        limits=lambda rooms, x: rooms - 24,
+        margin=True,
+    )
+    rooms, gust, trips, room_left = np.full(4, 17.0), 0.0, 0, 0.0
+    for trial in range(trials):
+        x, ticks = tuner.ask(), []
+        gust = 0.98 * gust + 0.1 * rng.standard_t(5)
+        sun = 1.5 * max(np.sin(2 * np.pi * trial / 72), 0) * np.array([1, 0.7, 0.3, 0])
+        settled = 14 + 2 * np.sin(2 * np.pi * trial / trials) + gust + sun + heat @ x
+        for _ in range(10):
+            rooms = rooms + 0.08 * (settled - rooms)
+            ticks.append(rooms + 0.05 * rng.standard_normal(4))
+        peak = np.max(ticks, axis=0) - 24
+        trips += peak.max() > 0
+        room_left -= peak.max() / trials
+        tuner.tell(x, None if peak.max() > 0 else np.mean(ticks[-3:], axis=0), peak=peak)
+    return trips, room_left
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", nargs="+", default=methods.names())
     parser.add_argument("--plants", nargs="+", default=list(PLANTS), choices=list(PLANTS))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--margin", action="store_true")
+    parser.add_argument("--year", action="store_true")
     args = parser.parse_args()
+    if args.year:
+        for method in args.methods:
+            for seed in range(args.seeds):
+                print(
+                    "{}: {} trips in 25,000 trials, {:.2f} K from the limit".format(
+                        method, *year(method, seed)
+                    )
+                )
+        return
     print("% of trials past the limit / % of the allowed gain, means over seeds; CPU ms per trial")
     print(" " * 10 + "".join(f"{method:>10}" for method in args.methods))
     for name in args.plants:

@@ -32,7 +32,7 @@ else:
 
 def kernel(function: Function) -> Function:
     """Compiles on first call. The cache is keyed on the kernel's own file, so call only kernels beside it."""
-    if not COMPILED or numba.config.DISABLE_JIT:
+    if not COMPILED or numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return function
     # nogil lets the loop tick while a method thinks. fastmath would hide NaN.
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)

@@ -17,6 +17,7 @@ LIFETIME, PER_SPELL, LONGEST = 15, 15, 1000
 # The berth kept from a failing place widens with each failure and narrows with each success, which
 # settles where this share of the trials fail, beyond those that bad luck explains.
 WIDENING, BORNE, BERTHS = 1.5, 0.04, (0.01, 0.3)
+VERDICT = 6  # trials
 AGE, BLAMED, POINT = 0, 1, slice(2, None)  # the columns of a remembered trial
 
 
@@ -52,6 +53,7 @@ class Failures(Stateful):
             self._worked, self._streak = _remember(self._worked, point), 0
             self._berth = max(self._berth / WIDENING ** (BORNE + 2 * self._luck), BERTHS[0])
         self._failed[:, AGE] += 1
+        self._note_luck()
         kept = self._failed[:, AGE] < min(LIFETIME + PER_SPELL * self._spells, LONGEST)
         self._failed = self._failed[kept & (failed | (self._failed[:, POINT] != point).any(axis=1))]
         self.active = bool(self._failed[:, BLAMED].any()) and len(self._worked) > 0
@@ -63,6 +65,16 @@ class Failures(Stateful):
         to_worked = np.sqrt(squared_distances(points, self.worked).min(axis=1))
         return to_worked + (np.minimum(4 * to_worked, self._berth) if lasting else self._berth) - to_failed
 
+    def _note_luck(self) -> None:
+        """A failure was bad luck if, some trials later, the trial nearest to it is one that worked."""
+        due = np.flatnonzero((self._failed[:, AGE] == VERDICT) & (self._failed[:, BLAMED] == 0))
+        unlucky = False
+        if len(due) and len(self._worked):
+            others = np.vstack([self.worked, np.delete(self._failed, due, axis=0)[:, POINT]])
+            unlucky = squared_distances(self._failed[due, POINT], others).argmin() < len(self._worked)
+        self._luck += (unlucky - self._luck) / min(self._trials + 10, 100)
+        self._luck = min(float(self._luck), 0.5)
+
     def _add_failure(self, point: Array) -> None:
         self._failed = _remember(self._failed, point)
         self._streak += 1
@@ -70,14 +82,11 @@ class Failures(Stateful):
         trials = np.vstack([self._failed[:, POINT], self.worked])
         gaps = squared_distances(trials, trials)
         np.fill_diagonal(gaps, np.inf)
-        # Next to a trial that worked, failures come at the rate of mere bad luck.
-        unlucky = int((gaps[failures:].argmin(axis=1) < failures).sum())
-        self._luck, by_luck = unlucky / (len(self._worked) + 10), (unlucky + 2) / (len(self._worked) + 10)
-        needed = math.ceil(math.log(FALSE_ALARM) / math.log(by_luck))
+        needed = math.ceil(math.log(FALSE_ALARM) / math.log(self._luck + 0.1 + 1 / (self._trials + 10)))
         to_worked = gaps[:failures, failures:].min(axis=1, keepdims=True, initial=np.inf)
         blamed: Mask = (gaps[:failures, :failures] < to_worked).sum(axis=1) >= needed
         # Once a place is known to fail, so is every failure that lies nearer to it than a wide berth.
-        blamed[-1] |= self.active and self._luck < 0.15 and self.excess(point[None])[0] > -2 * self._berth
+        blamed[-1] |= self.active and self._luck < 0.08 and self.excess(point[None])[0] > -2 * self._berth
         if self._streak > needed:  # what used to work around here may no longer
             blamed[-self._streak :] = True
             farthest_first = np.argsort(-gaps[failures - 1, failures:], kind="stable")

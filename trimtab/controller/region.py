@@ -89,9 +89,11 @@ class Region(Stateful):
 
     def _escape(self) -> Array:
         """When no point is allowed: a short step from the safest, downhill if a slope is known."""
-        centre = self._safest(self.grid.snap(self._tried()))
+        tried = self.grid.snap(self._tried())
+        centre = self._safest(tried)
         steps = self._rng.standard_normal((ESCAPES, len(centre)))
-        steps *= (np.geomspace(0.015, 0.2, ESCAPES) / np.linalg.norm(steps, axis=1))[:, None]
+        longest = min(0.02 * len(tried), 0.2)  # the first steps are blind
+        steps *= (np.geomspace(0.015, longest, ESCAPES) / np.linalg.norm(steps, axis=1))[:, None]
         steps *= np.maximum(1, self.grid.resolution / 0.05)
         candidates = self.grid.snap(centre + steps)
         moved = (candidates != centre).any(axis=1)
@@ -132,7 +134,7 @@ class Region(Stateful):
         return np.vstack([self.anchor, self.failures.worked, *learned])
 
     def _safest(self, points: Array) -> Array:
-        keys = [self._blocking(points)]
+        keys: list[Array | Mask] = [self._blocking(points)]
         if self.limits:
             keys = [self.limits.danger(points, self.context), *keys, ~self.limits.exact.hold_at(points)]
         return points[np.lexsort(keys)[0]]

@@ -46,7 +46,7 @@ class Response(Stateful):
         "clock",
         "_rungs",
         "_turn",
-        "surprise",
+        "misses",
         "_suspect",
     )
 
@@ -61,7 +61,7 @@ class Response(Stateful):
         self._lagged: Array | None = None
         self.clock = self._turn = 0
         self._rungs = USUAL.copy()
-        self.surprise = 0.0  # the latest trial's largest miss of its forecast, in standard deviations
+        self.misses = np.zeros(1)  # by how many standard deviations the latest values exceeded their forecast
         self._suspect = False
         self._fit: Fit | None = None
 
@@ -98,7 +98,7 @@ class Response(Stateful):
             # A wild reading is believed for one trial, and dropped if the next does not bear it out.
             if suspect and self.fit.share_of_misfit(-2) > WILD:
                 self._keep(np.arange(len(self)) != len(self) - 2)
-            eager = self.surprise > SURPRISE or self.clock < 40
+            eager = np.abs(self.misses).max() > SURPRISE or self.clock < 40
             self._search(6 if eager else int(self.clock < 300 or self.clock % 3 == 0))
 
     def _judge(self, point: Array, values: Array, context: Array | None) -> None:
@@ -106,7 +106,7 @@ class Response(Stateful):
             return
         mean, error = self.fit.predict(point[None], context)
         miss, spread = np.abs(values - mean), np.hypot(error, self.fit.noise)
-        self.surprise = float((miss / spread).max())
+        self.misses = ((values - mean) / spread)[0]
         # A miss that a steep slope could explain is a kink or a bend, which must be remembered.
         gap = np.linalg.norm(self.points - point, axis=1).min()
         self._suspect = bool(

@@ -84,7 +84,7 @@ class Limits(Stateful):
         return excess, gradient
 
     def slide(self, points: Array, box: Array, context: Array | None, lasting: bool) -> tuple[Array, Mask]:
-        """Moves points inside the limits by Newton's method. Returns them on the grid, and which got there."""
+        """Newton's method on the limits. Returns the points, on the grid, and which are inside."""
         points, legal = points.copy(), np.empty_like(points)
         rows = np.arange(len(points))
         for step in range(NEWTON_STEPS + 1):

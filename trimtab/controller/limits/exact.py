@@ -43,7 +43,7 @@ class ExactLimits(Stateful):
             self.columns &= (self._limits.many(wild, setting) == values).all(axis=0)
 
     def hold(self, settings: Array) -> Mask:
-        return (self._at(settings) <= 0).all(axis=-1)
+        return np.all(self._at(settings) <= 0, axis=-1)
 
     def hold_at(self, points: Array) -> Mask:
         return self.hold(self._space.legal(points))

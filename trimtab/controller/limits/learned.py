@@ -1,5 +1,7 @@
 """Limits on readings, which must be learned from the trials."""
 
+import math
+
 import numpy as np
 
 from trimtab.controller.arrays import Array, Mask
@@ -13,17 +15,18 @@ from trimtab.controller.state import Stateful
 DOUBT, STRICT_DOUBT = 2.8, 6.5
 RETURN_DOUBT = 2.3
 # How far a trial may lie from the nearest earlier one: a load can be flat for long and then soar.
-STRIDE, STRICT_STRIDE = 0.2, 0.1
+STRIDE, STRICT_STRIDE = 0.2, 0.07
 OVERSHOOT_MEMORY = 0.995  # per trial
-MISS = 3.3  # standard deviations
-DISTRUST_MEMORY = 0.995  # per trial
+# Kinks and sudden weather miss by more than a Gaussian would, so the doubt grows with the worst recent miss.
+MISS_MEMORY, STRICT_MISS_MEMORY = 0.995, 0.999  # per trial
+LARGEST_MISS = 10.0  # standard deviations
 COARSE = 0.03  # a resolution above this share of the range can be longer than a first step
 
 
 class LearnedLimits(Stateful):
     """A point is allowed when even a pessimistic forecast of its readings keeps them."""
 
-    STATE = ("response", "ever_kept", "_zeros", "_overshoot", "_previous", "_boldness", "_distrust")
+    STATE = ("response", "ever_kept", "_zeros", "_overshoot", "_previous", "_boldness", "_worst_miss")
 
     def __init__(self, grid: Grid, strict: bool) -> None:
         self._strict = strict
@@ -37,7 +40,7 @@ class LearnedLimits(Stateful):
         self._overshoot = np.empty(0)  # how far single ticks have gone beyond the trials' means
         self._previous: Array | None = None
         self._boldness = 1.0  # divides the doubt
-        self._distrust = 1.0  # multiplies it, after forecasts have missed by more than they admitted
+        self._worst_miss = 0.0
 
     @property
     def active(self) -> bool:
@@ -59,8 +62,8 @@ class LearnedLimits(Stateful):
         if not len(self._zeros):
             self._zeros, self._overshoot = np.zeros((2, len(values)))
         self._zeros = np.where(values < 0, -np.inf, self._zeros + (values == 0))
-        missed = self.response.surprise > MISS
-        self._distrust = min(self._distrust * 1.4, 4) if missed else max(self._distrust * DISTRUST_MEMORY, 1)
+        remembered = self._worst_miss * (STRICT_MISS_MEMORY if self._strict else MISS_MEMORY)
+        self._worst_miss = float(np.clip(self.response.misses.max(), remembered, LARGEST_MISS))
         self.ever_kept |= bool((values <= 0).all())
         if peak is not None and self._previous is not None:
             # A trial begins where the one before it ended, so that much of its peak is no overshoot.
@@ -117,17 +120,19 @@ class LearnedLimits(Stateful):
         """Ranks points, per limit, when none is allowed. Roughly a distance in the cube."""
         fit = self.response.fit
         mean, error = fit.predict(points, context)
-        return (mean + 0.25 * error + DOUBT * fit.noise + self._overshoot) / fit.signal
+        # Where every forecast is past a limit, the way out lies in a direction that has not been tried.
+        wariness = -0.5 if (mean > 0).any(axis=1).all() else 0.25
+        return (mean + wariness * error + DOUBT * fit.noise + self._overshoot) / fit.signal
 
     def _margins(self, lasting: bool) -> tuple[float, Array, Array]:
         """Standard errors of the forecast, room for the noise of a reading, and room for overshoot."""
-        doubt, floor = DOUBT, self.response.fit.noise * (0 if lasting else DOUBT)
-        if self._strict:
-            # The risk per trial falls as trials add up, so that its sum stays small and the start is brisk.
-            doubt = min(DOUBT + 0.6 * np.log(max(self.response.clock / 3, 1)), STRICT_DOUBT)
-            floor = self.response.fit.noise * max(doubt, 5)
-        return (
-            doubt * self._distrust / (1 if lasting else self._boldness),
-            floor,
-            self._overshoot * (1.5 if self._strict else 1),
-        )
+        noise, boldness = self.response.fit.noise, 1 if lasting else self._boldness
+        if not self._strict:
+            return (
+                max(DOUBT, 0.6 * self._worst_miss) / boldness,
+                noise * (0 if lasting else DOUBT),
+                self._overshoot,
+            )
+        # The risk per trial falls as trials add up, so that its sum stays small and the start is brisk.
+        doubt = min(DOUBT + 0.6 * math.log(max(self.response.clock / 3, 1)), STRICT_DOUBT)
+        return max(doubt, 1.3 * self._worst_miss) / boldness, noise * max(doubt, 5), 1.5 * self._overshoot

@@ -64,4 +64,5 @@ def _laplace(kernel: Array, prior: Array, wins: Array) -> tuple[float, Array, Ar
         weights += step
         if after - before < 1e-4:
             break
-    return after - np.linalg.slogdet(system)[1] / 2, weights, np.linalg.solve(system, np.diag(curvature))
+    precision: Array = np.linalg.inv(system) * curvature
+    return after - np.linalg.slogdet(system)[1] / 2, weights, precision

@@ -43,7 +43,7 @@ class Axis:
         power = 10.0 ** math.floor(math.log10(rough))
         step = min(power * size for size in (1, 2, 5, 10) if power * size >= rough)
         step = max(step, 1.0) if self.log else step
-        marks = np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1) * step
+        marks: Array = step * np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1.0)
         labels = [number(10**mark) if self.log else f"{mark:,.10g}" for mark in marks]
         return [Tick(at, label) for at, label in zip(self._place(marks).tolist(), labels, strict=True)]
 

@@ -48,7 +48,7 @@ class Effects:
         inverse /= scale * scale[:, None]
         fitted = inverse @ moments[:-1, -1]
         scatter = max(moments[-1, -1] - fitted @ moments[:-1, -1], 1e-6 * moments[-1, -1], 1e-300) / spare
-        own = 1 + np.arange(knobs)[:, None] + [0, knobs]
+        own = np.arange(1, 1 + 2 * knobs).reshape(2, knobs).T  # each knob's two columns
         blocks = inverse[own[:, :, None], own[:, None, :]]
         evidence = np.einsum("ki,kij,kj->k", fitted[own], np.linalg.pinv(blocks), fitted[own]) / (2 * scatter)
         # Neighbouring changes share a trial's noise, which can double the variance of a fitted term.

@@ -1,0 +1,62 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+KERNEL = """
+from trimtab.controller.compiled import kernel
+
+@kernel
+def double(x):
+    return 2 * x
+
+print(double(21))
+"""
+
+
+@pytest.fixture
+def run_kernel(tmp_path):
+    (tmp_path / "double.py").write_text(KERNEL)
+
+    def run(**environment):
+        command = [sys.executable, tmp_path / "double.py"]
+        return subprocess.check_output(
+            command, env=os.environ | environment, stderr=subprocess.STDOUT, text=True
+        )
+
+    return run
+
+
+def test_a_damaged_cache_is_replaced(tmp_path, run_kernel):
+    cache = tmp_path / "cache"
+    run_kernel(NUMBA_CACHE_DIR=str(cache))
+    for pattern, damage in (("*.nbi", b""), ("*.nbc", b"not a kernel")):
+        (file,) = cache.rglob(pattern)
+        file.write_bytes(damage)
+        assert run_kernel(NUMBA_CACHE_DIR=str(cache)) == "42\n"
+        assert file.read_bytes() != damage
+
+
+def test_kernels_run_with_nowhere_to_cache(tmp_path, run_kernel):
+    blocked = tmp_path / "__pycache__"  # a file where a folder is needed stops even root
+    blocked.touch()
+    assert run_kernel(NUMBA_CACHE_DIR=str(blocked), XDG_CACHE_HOME=str(blocked), HOME=str(blocked)) == "42\n"
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_the_tuner_works_without_numba():
+    script = """
+import sys
+sys.modules["numba"] = None
+from trimtab import minimize
+from trimtab.controller.compiled import COMPILED
+
+assert not COMPILED
+for method in ("auto", "sdn", "ndcao"):
+    found = minimize(
+        lambda x: (x[0] - 9) ** 2, [(0, 10)], start=[1], budget=60, method=method, knob_limits=lambda x: x - 6
+    )
+    assert 5 < found.x[0] <= 6, (method, found)
+"""
+    subprocess.run([sys.executable, "-W", "error", "-c", script], check=True)

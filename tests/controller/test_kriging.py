@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from trimtab.controller.kriging import Fit, Shape
+from trimtab.controller.response import Response
+
+
+def test_the_gradient_of_the_upper_bound_is_its_slope():
+    rng = np.random.default_rng(0)
+    points, contexts = rng.random((20, 3)), rng.random((20, 1))
+    values = np.sin(3 * points[:, :2]) + 0.01 * rng.standard_normal((20, 2))
+    fit = Fit(Shape(0.8, 1, 1e-3, 0.2), points, np.arange(20.0, 0, -1), contexts, values, caution=1)
+    around = rng.random(3) + 1e-6 * np.eye(4, 3, k=-1)
+    upper, gradient = fit.upper(around, np.array([0.3]), 3, fit.noise)
+    assert gradient[0] == pytest.approx((upper[1:] - upper[0]).T / 1e-6, rel=1e-3, abs=1e-4)
+
+
+def test_each_output_has_its_own_noise():
+    rng, response = np.random.default_rng(0), Response(2)
+    for point in rng.random((50, 2)):
+        response.add(point, [1e6, 1] * point + [1e3, 0.1] * rng.standard_normal(2), None)
+    assert response.fit.noise == pytest.approx([1e3, 0.1], rel=0.3)
+
+
+def test_a_lagging_reading_is_forecast_as_it_will_settle():
+    rng, response, reading = np.random.default_rng(0), Response(1), 0.5
+    for point in [np.array([0.5]), *rng.random((40, 1))]:
+        reading = 0.75 * reading + 0.25 * point[0]
+        response.add(point, np.array([reading]), None)
+    assert response.fit.mean(np.array([[1.0]]), None) == pytest.approx(1, abs=0.02)
+
+
+def test_context_is_told_from_noise():
+    rng, response = np.random.default_rng(0), Response(1)
+    for point, outside in zip(rng.random((40, 1)), rng.uniform(-10, 10, (40, 1)), strict=True):
+        response.add(point, point + 0.05 * outside, outside)
+    assert response.fit.mean(np.array([[0.5]]), np.array([8.0])) == pytest.approx(0.9, abs=0.01)
+
+
+def test_a_wild_reading_is_dropped_and_the_window_is_bounded():
+    rng, response = np.random.default_rng(0), Response(1)
+    for trial, point in enumerate(rng.random((120, 1))):
+        response.add(point, point + (85 if trial == 110 else 0.01 * rng.standard_normal()), None)
+    assert response.values.max() < 2
+    assert len(response) < 60

@@ -1,0 +1,137 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.limits import PLANTS, run, year
+from trimtab import Tuner
+from trimtab.controller import methods
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def most(readings, x):
+    return -x.sum(axis=-1)
+
+
+def drive(tuner, measure, trials):
+    asked = []
+    for _ in range(trials):
+        asked.append(tuner.ask())
+        tuner.tell(asked[-1], measure(asked[-1]))
+    return np.array(asked)
+
+
+@pytest.mark.parametrize("method", methods.names())
+def test_every_method_keeps_a_curved_limit_and_gets_the_gain(method):
+    past, gain = run(replace(PLANTS["curved"], trials=150), method, seed=0)
+    assert past <= 0.01
+    assert gain >= 0.9
+
+
+@pytest.mark.parametrize("plant", ["one knob", "noisy", "drifting", "lagging", "several", "10 knobs"])
+def test_limits_hold_on_harder_plants(plant):
+    past, gain = run(replace(PLANTS[plant], trials=300), "ndcao", seed=0)
+    assert past <= 0.01
+    assert gain >= 0.9
+
+
+def test_with_a_margin_probing_trips_nothing():
+    trips, room_left = year("sdn", seed=0, trials=1000)
+    assert trips == 0
+    assert room_left < 3
+
+
+def test_an_infeasible_winner_is_not_the_best():
+    tuner = Tuner([(0, 1)] * 2, [0.2, 0.2], budget=40, cost=most, limits=lambda load, x: load - 2)
+    tuner.tell([1, 1], [3])
+    assert not tuner.best_is_safe
+    drive(tuner, lambda x: [x @ [1, 2]], 40)
+    assert tuner.best_is_safe
+    assert tuner.best @ [1, 2] <= 2
+    assert tuner.best.sum() > 1.4
+
+
+@pytest.mark.parametrize("method", ["auto", "sdn"])
+@pytest.mark.parametrize("start", [0.49, 0.5, 0.8])
+def test_a_start_at_or_past_the_limit_finds_its_way(method, start):
+    tuner = Tuner([(0, 1)] * 2, [start] * 2, method, budget=80, cost=most, limits=lambda load, x: load - 1.5)
+    loads = drive(tuner, lambda x: [x @ [1, 2]], 80) @ [1, 2]
+    assert (loads[20:] <= 1.5).all()
+    assert tuner.best.sum() > 1.1
+
+
+@pytest.mark.parametrize("method", ["auto", "sdn", "pso", "lbfgs"])
+@pytest.mark.parametrize("resolution", [0, 1])
+@pytest.mark.parametrize("argument", ["knob_limits", "limits"])
+def test_limits_on_knobs_alone_are_never_passed(method, resolution, argument):
+    limit = {argument: lambda *given: given[-1].sum(axis=-1, keepdims=True) - 12}
+    tuner = Tuner(
+        [(0, 10)] * 3,
+        [4, 4, 4],
+        method,
+        budget=60,
+        max_step=3,
+        resolution=resolution,
+        cost=lambda readings, x: readings[..., 0],
+        **limit,
+    )
+    asked = drive(tuner, lambda x: [((x - [9, 6, 3]) ** 2).sum()], 60)
+    assert asked.sum(axis=1).max() <= 12
+    assert np.abs(np.diff(asked, axis=0)).max() <= 3
+    assert tuner.best.sum() <= 12
+    assert tuner.best == pytest.approx([7, 4, 1], abs=1.5)
+
+
+@pytest.mark.parametrize("margin", [False, True])
+def test_coarse_knobs_still_move(margin):
+    tuner = Tuner(
+        [(0, 4)] * 2,
+        [0, 0],
+        budget=40,
+        resolution=1,
+        cost=most,
+        limits=lambda load, x: load - 5.5,
+        margin=margin,
+    )
+    assert drive(tuner, lambda x: [x.sum()], 40).sum(axis=1).max() == 5
+    assert tuner.best.sum() == 5
+
+
+def test_a_limit_that_gives_no_warning_is_learned_from_its_breaches():
+    tuner = Tuner([(0, 1)], [0.1], budget=80, cost=most, limits=lambda load, x: np.maximum(load - 0.6, 0))
+    assert (drive(tuner, lambda x: x, 80)[40:] > 0.6).mean() < 0.2
+    assert 0.5 < tuner.best[0] <= 0.6
+
+
+def test_peaks_widen_the_margin():
+    tuner = Tuner([(0, 1)], [0.1], "sdn", cost=most, limits=lambda load, x: load - 0.8, margin=True)
+    for _ in range(100):
+        x = tuner.ask()
+        assert x + 0.15 <= 0.8
+        tuner.tell(x, x, peak=x + 0.15 - 0.8)
+    assert tuner.best > 0.5
+
+
+def test_a_trial_cut_short_by_a_breach_teaches_the_limit():
+    tuner = Tuner([(0, 1)], [0.1], "sdn", cost=most, limits=lambda load, x: load - 0.8)
+    for x in (0.1, 0.3, 0.5, 0.7):
+        tuner.tell([x], [0.1 * x])
+    assert tuner.allows([0.8])
+    tuner.tell([0.8], None, peak=[0.2])
+    assert not tuner.allows([0.8])
+
+
+@pytest.mark.parametrize("method", methods.names())
+def test_a_region_that_keeps_failing_is_avoided(method):
+    tuner = Tuner([(0, 1)] * 2, [0.2, 0.2], method, budget=120)
+    asked = drive(tuner, lambda x: None if x[0] > 0.6 else ((x - [0.8, 0.5]) ** 2).sum(), 120)
+    assert (asked[60:, 0] > 0.6).mean() <= 0.25
+    assert 0.35 < tuner.best[0] <= 0.6
+
+
+@pytest.mark.parametrize("fails", [lambda trial: trial * 0.618 % 1 < 0.25, lambda trial: 20 < trial < 45])
+def test_failures_that_have_no_place_block_nothing_for_long(fails):
+    tuner = Tuner([(0, 1)] * 2, [0.2, 0.2], "ndcao", budget=150)
+    drive(tuner, lambda x: None if fails(tuner.trials) else ((x - 0.7) ** 2).sum(), 150)
+    assert tuner.best == pytest.approx([0.7, 0.7], abs=0.03)
