@@ -25,7 +25,7 @@ from trimtab.cli.session import Session
 from trimtab.controller.events import Trial
 from trimtab.controller.inbox import Inbox, Report
 from trimtab.controller.ports import Observer
-from trimtab.drivers.clock import RealClock
+from trimtab.drivers.common.clock import RealClock
 
 KNOBS = 16
 LINES = 5000

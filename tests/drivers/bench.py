@@ -9,7 +9,7 @@ from tests.brokers import wait_for
 from trimtab.cli import wiring
 from trimtab.configs.mistakes import RigError
 from trimtab.controller.inbox import Inbox, LinkChange, Presence, Report, Unreadable
-from trimtab.drivers.clock import RealClock
+from trimtab.drivers.common.clock import RealClock
 from trimtab.journal.reader import Reader
 
 

@@ -16,7 +16,7 @@ from tests.brokers import wait_for
 from tests.drivers.bench import Run, rig_text
 from tests.tools import needs
 from trimtab.drivers import framed
-from trimtab.drivers.codecs import frames
+from trimtab.drivers.common.codecs import frames
 
 FIRMWARE = Path(__file__).parents[2] / "firmware"
 PARTS = ("/usr/share/arduino/hardware/arduino/avr", "/usr/include/simavr")

@@ -9,7 +9,7 @@ import pytest
 
 from tests.drivers.bench import mistakes
 from tests.drivers.devices import Heaters, PtyDevice
-from trimtab.drivers import port
+from trimtab.drivers.common import port
 from trimtab.drivers.serial import link
 
 HEATER = {"heater": {"send": "Q1 {value:.2f}", "reply": True}}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.loop.bench import LIMIT, Device, running
-from trimtab.drivers.clock import RealClock
+from trimtab.drivers.common.clock import RealClock
 from trimtab.errors import TrimtabError
 from trimtab.journal import store
 from trimtab.journal.reader import Reader

@@ -8,7 +8,7 @@ import pytest
 from tests.loop.bench import LIMIT, Device, heating, running
 from trimtab import Tuner
 from trimtab.controller.method import Estimate, Method
-from trimtab.drivers.clock import RealClock
+from trimtab.drivers.common.clock import RealClock
 
 SAFE = {"valve": 0, "pump": 5}
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from trimtab.cli.session import Session
 from trimtab.cli.wiring import parse
 from trimtab.configs import presets
-from trimtab.drivers.clock import RealClock
-from trimtab.drivers.codecs.records import Extractor, Place, Wanted
+from trimtab.drivers.common.clock import RealClock
+from trimtab.drivers.common.codecs.records import Extractor, Place, Wanted
 from trimtab.simulators.devices import redirect
 from trimtab.simulators.devices.speech import worded
 from trimtab.simulators.devices.stage import Stage

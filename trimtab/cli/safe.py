@@ -53,8 +53,8 @@ def _send_safe_values(rig: "Rig", folder: Path) -> None:
     from trimtab.controller.inbox import Inbox
     from trimtab.controller.loop import LAST_COMMIT
     from trimtab.controller.recorder import Recorder
-    from trimtab.drivers.clock import RealClock
-    from trimtab.drivers.worker import ThreadWorker
+    from trimtab.drivers.common.clock import RealClock
+    from trimtab.drivers.common.worker import ThreadWorker
     from trimtab.journal.lock import exclusive
 
     with ExitStack() as stack:

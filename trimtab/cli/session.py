@@ -22,7 +22,7 @@ from trimtab.controller.inbox import Inbox
 from trimtab.controller.loop import Loop
 from trimtab.controller.ports import Clock, Link, Observer, Worker
 from trimtab.controller.recorder import Recorder
-from trimtab.drivers.worker import InlineWorker, ThreadWorker
+from trimtab.drivers.common.worker import InlineWorker, ThreadWorker
 from trimtab.journal.reader import Damaged, Reader
 from trimtab.journal.resume import History
 from trimtab.journal.salvage import salvage

@@ -80,7 +80,7 @@ def simulate(
     from tempfile import TemporaryDirectory
 
     from trimtab.cli.wiring import parse
-    from trimtab.drivers.clock import RealClock
+    from trimtab.drivers.common.clock import RealClock
     from trimtab.simulators.devices import redirect
     from trimtab.simulators.devices.broker import private_broker
     from trimtab.simulators.devices.stage import Stage

@@ -16,8 +16,8 @@ from trimtab.controller.inbox import Inbox
 from trimtab.controller.ports import Link
 from trimtab.controller.recorder import Recorder
 from trimtab.controller.spelling import suggest
-from trimtab.drivers.clock import RealClock
-from trimtab.drivers.worker import ThreadWorker
+from trimtab.drivers.common.clock import RealClock
+from trimtab.drivers.common.worker import ThreadWorker
 from trimtab.errors import BadInput, TrimtabError
 from trimtab.journal.lock import exclusive
 from trimtab.journal.reader import Reader

@@ -14,7 +14,7 @@ from trimtab.controller.goal import column_labels
 from trimtab.controller.inbox import Inbox, LinkChange, Message, Presence, Report, Unreadable
 from trimtab.controller.plan import Sensor
 from trimtab.controller.sensors import Gauge
-from trimtab.drivers.clock import RealClock
+from trimtab.drivers.common.clock import RealClock
 
 SAMPLES = 5  # for the noise
 SAMPLE_EVERY = 0.2

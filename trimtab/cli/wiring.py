@@ -11,7 +11,7 @@ from trimtab.configs.links import LinkKind
 from trimtab.configs.rig import Rig
 from trimtab.controller.inbox import Inbox
 from trimtab.controller.ports import Clock, Link
-from trimtab.drivers.clock import RealClock
+from trimtab.drivers.common.clock import RealClock
 from trimtab.errors import BadInput
 from trimtab.simulators.clock import PacedClock, VirtualClock
 

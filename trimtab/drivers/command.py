@@ -14,13 +14,13 @@ from pydantic import BeforeValidator, Field
 from trimtab.configs.fields import PositiveDuration, Settings
 from trimtab.configs.links import LinkKind, LinkPlan, Mistake
 from trimtab.controller.inbox import Inbox
-from trimtab.drivers import child
-from trimtab.drivers.codecs import templates
-from trimtab.drivers.codecs.lines import decoded
-from trimtab.drivers.codecs.records import Extractor, Place, Wanted
-from trimtab.drivers.codecs.values import Wording, shown
-from trimtab.drivers.reporting import complain, post
-from trimtab.drivers.threaded import GAVE_WAY, ThreadedLink
+from trimtab.drivers.common import child
+from trimtab.drivers.common.codecs import templates
+from trimtab.drivers.common.codecs.lines import decoded
+from trimtab.drivers.common.codecs.records import Extractor, Place, Wanted
+from trimtab.drivers.common.codecs.values import Wording, shown
+from trimtab.drivers.common.reporting import complain, post
+from trimtab.drivers.common.threaded import GAVE_WAY, ThreadedLink
 
 BETWEEN = "\0"  # joins arguments into one template, since no argument can hold it
 _SHELL_WORDS = {"|", "||", "&&", ";", ">", ">>", "<", "2>&1"}

@@ -10,12 +10,12 @@ from pydantic import Field
 from trimtab.configs.fields import PositiveDuration
 from trimtab.configs.links import LinkKind, LinkPlan, Mistake
 from trimtab.controller.inbox import Inbox
-from trimtab.drivers.codecs import frames
-from trimtab.drivers.codecs.values import Scaling
-from trimtab.drivers.port import PATIENCE, Port, PortSettings
-from trimtab.drivers.reporting import complain
-from trimtab.drivers.sharing import positions
-from trimtab.drivers.threaded import ThreadedLink
+from trimtab.drivers.common.codecs import frames
+from trimtab.drivers.common.codecs.values import Scaling
+from trimtab.drivers.common.port import PATIENCE, Port, PortSettings
+from trimtab.drivers.common.reporting import complain
+from trimtab.drivers.common.sharing import positions
+from trimtab.drivers.common.threaded import ThreadedLink
 
 ATTEMPTS = 3
 BEATS = 5  # in each dead-man time, so that a few may be lost

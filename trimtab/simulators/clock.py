@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from trimtab.drivers.clock import RealClock
+from trimtab.drivers.common.clock import RealClock
 
 LONGEST_JUMP = 3600.0
 

@@ -8,12 +8,12 @@ from pydantic import Field, model_validator
 
 from trimtab.configs.fields import AnyCase, PositiveDuration
 from trimtab.configs.links import Channel, LinkPlan, Mistake
-from trimtab.drivers.codecs import registers
-from trimtab.drivers.codecs.registers import NumberType, WordOrder
-from trimtab.drivers.codecs.templates import check_rounding
-from trimtab.drivers.codecs.values import Scaling
-from trimtab.drivers.port import PortKeys
-from trimtab.drivers.sharing import positions
+from trimtab.drivers.common.codecs import registers
+from trimtab.drivers.common.codecs.registers import NumberType, WordOrder
+from trimtab.drivers.common.codecs.templates import check_rounding
+from trimtab.drivers.common.codecs.values import Scaling
+from trimtab.drivers.common.port import PortKeys
+from trimtab.drivers.common.sharing import positions
 
 ADDRESSES = 65_536
 Area = Literal["holding", "input", "coil", "discrete"]
@@ -106,7 +106,9 @@ def points(channels: Sequence[Channel[Any, Any]], settings: ModbusSettings) -> l
 
 def check(plan: ModbusPlan) -> Iterator[Mistake]:
     if not find_spec("pymodbus"):
-        yield Mistake(f"links.{plan.name}.kind", "modbus", "needs pymodbus: install trimtab[modbus]")
+        yield Mistake(
+            f"links.{plan.name}.kind", "modbus", 'needs pymodbus; in the clone, run pip install ".[modbus]"'
+        )
     knobs = points(plan.knobs, plan.settings)
     for role, group in ("knobs", knobs), ("sensors", points(plan.sensors, plan.settings)):
         for point in group:

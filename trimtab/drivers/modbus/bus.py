@@ -10,10 +10,10 @@ from typing import Any
 from pymodbus.client import ModbusSerialClient, ModbusTcpClient
 from pymodbus.exceptions import ConnectionException, ModbusException
 
+from trimtab.drivers.common.port import open_port
+from trimtab.drivers.common.threaded import LinkError
 from trimtab.drivers.modbus.addresses import Area, ModbusSettings
 from trimtab.drivers.modbus.errors import Refused, Silent
-from trimtab.drivers.port import open_port
-from trimtab.drivers.threaded import LinkError
 
 # Every failure is reported with its remedy below, so pymodbus's own lines would only repeat them.
 logging.getLogger("pymodbus").setLevel(logging.CRITICAL)

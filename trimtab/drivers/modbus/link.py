@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from trimtab.controller.inbox import Inbox
+from trimtab.drivers.common.reporting import complain
+from trimtab.drivers.common.threaded import GAVE_WAY, ThreadedLink
 from trimtab.drivers.modbus.addresses import ModbusPlan, Point, points
 from trimtab.drivers.modbus.errors import Refused, Silent
-from trimtab.drivers.reporting import complain
-from trimtab.drivers.threaded import GAVE_WAY, ThreadedLink
 
 if TYPE_CHECKING:
     from trimtab.drivers.modbus.bus import Bus

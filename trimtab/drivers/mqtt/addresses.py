@@ -7,9 +7,9 @@ from pydantic import AfterValidator, Field, model_validator
 
 from trimtab.configs.fields import AnyCase, Settings
 from trimtab.configs.links import LinkPlan, Mistake
-from trimtab.drivers.codecs import templates
-from trimtab.drivers.codecs.records import Place, json_path
-from trimtab.drivers.codecs.values import Wording
+from trimtab.drivers.common.codecs import templates
+from trimtab.drivers.common.codecs.records import Place, json_path
+from trimtab.drivers.common.codecs.values import Wording
 from trimtab.drivers.mqtt.broker import BrokerSettings
 from trimtab.drivers.mqtt.presets import with_preset
 

@@ -1,9 +1,9 @@
 """The readings that arrive on one topic."""
 
 from trimtab.controller.inbox import Inbox
-from trimtab.drivers.codecs.lines import decoded
-from trimtab.drivers.codecs.records import Extractor, Wanted, text_at
-from trimtab.drivers.codecs.values import shown
+from trimtab.drivers.common.codecs.lines import decoded
+from trimtab.drivers.common.codecs.records import Extractor, Wanted, text_at
+from trimtab.drivers.common.codecs.values import shown
 from trimtab.drivers.mqtt.connection import Message
 from trimtab.drivers.mqtt.presence import Presence
 

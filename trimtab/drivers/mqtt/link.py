@@ -6,14 +6,14 @@ from functools import partial
 
 from trimtab.controller.inbox import Inbox
 from trimtab.controller.ports import Link
-from trimtab.drivers.codecs import templates
-from trimtab.drivers.codecs.records import Place, Wanted
+from trimtab.drivers.common.codecs import templates
+from trimtab.drivers.common.codecs.records import Place, Wanted
+from trimtab.drivers.common.setpoints import finite
 from trimtab.drivers.mqtt.addresses import DeviceKeys, MqttPlan
 from trimtab.drivers.mqtt.connection import Connection, Message
 from trimtab.drivers.mqtt.feed import Feed
 from trimtab.drivers.mqtt.presence import Presence
 from trimtab.drivers.mqtt.reunion import Reunion
-from trimtab.drivers.setpoints import finite
 
 Handlers = list[Callable[[Message], None]]
 

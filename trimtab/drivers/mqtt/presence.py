@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable
 
 from trimtab.controller.inbox import Inbox
-from trimtab.drivers.codecs.lines import decoded
-from trimtab.drivers.codecs.records import text_at
+from trimtab.drivers.common.codecs.lines import decoded
+from trimtab.drivers.common.codecs.records import text_at
 from trimtab.drivers.mqtt.addresses import DeviceKeys
 from trimtab.drivers.mqtt.connection import Message
 

@@ -15,12 +15,12 @@ from pydantic import Field, JsonValue
 from trimtab.configs.fields import PositiveDuration, Settings
 from trimtab.configs.links import LinkPlan, Mistake
 from trimtab.controller.inbox import Inbox
-from trimtab.drivers import child
-from trimtab.drivers.codecs.lines import Splitter
-from trimtab.drivers.codecs.records import Extractor, Place, Wanted
-from trimtab.drivers.codecs.values import Scaling, Wording
-from trimtab.drivers.reporting import complain, post
-from trimtab.drivers.threaded import GAVE_WAY, LinkError, ThreadedLink
+from trimtab.drivers.common import child
+from trimtab.drivers.common.codecs.lines import Splitter
+from trimtab.drivers.common.codecs.records import Extractor, Place, Wanted
+from trimtab.drivers.common.codecs.values import Scaling, Wording
+from trimtab.drivers.common.reporting import complain, post
+from trimtab.drivers.common.threaded import GAVE_WAY, LinkError, ThreadedLink
 
 HOST = Path(__file__).with_name("host.py")
 START_TIMEOUT = 60.0

@@ -7,10 +7,10 @@ from pydantic import AfterValidator, Field, model_validator
 
 from trimtab.configs.fields import PositiveDuration, Texts
 from trimtab.configs.links import LinkPlan, Mistake
-from trimtab.drivers.codecs import templates
-from trimtab.drivers.codecs.records import Place
-from trimtab.drivers.codecs.values import Wording
-from trimtab.drivers.port import PortSettings
+from trimtab.drivers.common.codecs import templates
+from trimtab.drivers.common.codecs.records import Place
+from trimtab.drivers.common.codecs.values import Wording
+from trimtab.drivers.common.port import PortSettings
 
 LINE_ENDS = {"lf": "\n", "cr": "\r", "crlf": "\r\n", "\\n": "\n", "\\r": "\r", "\\r\\n": "\r\n"}
 

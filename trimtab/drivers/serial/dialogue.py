@@ -11,10 +11,10 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from trimtab.drivers.codecs.lines import Splitter, decoded
-from trimtab.drivers.codecs.records import Extractor, Record
-from trimtab.drivers.codecs.values import shown
-from trimtab.drivers.port import Port
+from trimtab.drivers.common.codecs.lines import Splitter, decoded
+from trimtab.drivers.common.codecs.records import Extractor, Record
+from trimtab.drivers.common.codecs.values import shown
+from trimtab.drivers.common.port import Port
 from trimtab.drivers.serial.addresses import SerialSettings
 from trimtab.drivers.serial.restarts import shape
 

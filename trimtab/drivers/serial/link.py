@@ -8,16 +8,16 @@ from collections.abc import Mapping
 from functools import partial
 
 from trimtab.controller.inbox import Inbox
-from trimtab.drivers.codecs import templates
-from trimtab.drivers.codecs.records import Extractor, Wanted
-from trimtab.drivers.codecs.values import shown
-from trimtab.drivers.port import BOOT_TIME, PATIENCE, Port
-from trimtab.drivers.reporting import complain, post
+from trimtab.drivers.common.codecs import templates
+from trimtab.drivers.common.codecs.records import Extractor, Wanted
+from trimtab.drivers.common.codecs.values import shown
+from trimtab.drivers.common.port import BOOT_TIME, PATIENCE, Port
+from trimtab.drivers.common.reporting import complain, post
+from trimtab.drivers.common.threaded import GAVE_WAY, IDLE, ThreadedLink
 from trimtab.drivers.serial.addresses import SerialPlan
 from trimtab.drivers.serial.dialogue import Dialogue, NoAnswer, Query
 from trimtab.drivers.serial.restarts import Restarts
 from trimtab.drivers.serial.stream import Stream
-from trimtab.drivers.threaded import GAVE_WAY, IDLE, ThreadedLink
 
 GRACE = 0.25  # the longest that a safe value waits for an answer to something else
 

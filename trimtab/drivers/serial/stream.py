@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 
 from trimtab.controller.inbox import Inbox
-from trimtab.drivers.codecs.records import Extractor, Wanted
-from trimtab.drivers.codecs.values import shown
+from trimtab.drivers.common.codecs.records import Extractor, Wanted
+from trimtab.drivers.common.codecs.values import shown
 
 SHORTEST_PAUSE = 1.0
 PAUSE_FACTOR = 4  # a gap this many times the usual one may be a reboot

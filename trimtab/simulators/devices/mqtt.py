@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from trimtab.controller.ports import Clock
-from trimtab.drivers.codecs.lines import decoded
-from trimtab.drivers.codecs.records import Wanted
+from trimtab.drivers.common.codecs.lines import decoded
+from trimtab.drivers.common.codecs.records import Wanted
 from trimtab.drivers.mqtt.addresses import DeviceKeys, MqttPlan
 from trimtab.drivers.mqtt.connection import CONNECT_TIMEOUT, Connection, Message
 from trimtab.drivers.mqtt.link import messages, sources

@@ -8,9 +8,9 @@ from contextlib import suppress
 from select import select
 
 from trimtab.controller.ports import Clock
-from trimtab.drivers.codecs import templates
-from trimtab.drivers.codecs.lines import Splitter, decoded
-from trimtab.drivers.codecs.records import Wanted
+from trimtab.drivers.common.codecs import templates
+from trimtab.drivers.common.codecs.lines import Splitter, decoded
+from trimtab.drivers.common.codecs.records import Wanted
 from trimtab.drivers.serial.addresses import SerialPlan
 from trimtab.simulators.devices.device import Device
 from trimtab.simulators.devices.speech import Order, worded

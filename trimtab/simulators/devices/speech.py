@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from trimtab.drivers.codecs.records import Wanted, json_path
-from trimtab.drivers.codecs.templates import Knobs, Slot, Template
+from trimtab.drivers.common.codecs.records import Wanted, json_path
+from trimtab.drivers.common.codecs.templates import Knobs, Slot, Template
 
 BASES = {"x": 16, "X": 16, "b": 2}
 

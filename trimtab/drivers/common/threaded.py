@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from trimtab.controller.inbox import Inbox
 from trimtab.controller.ports import Link
-from trimtab.drivers.setpoints import finite
+from trimtab.drivers.common.setpoints import finite
 
 log = logging.getLogger(__name__)
 

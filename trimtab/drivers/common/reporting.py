@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from trimtab.controller.inbox import Inbox
-from trimtab.drivers.codecs.records import Record
+from trimtab.drivers.common.codecs.records import Record
 
 
 def complain(inbox: Inbox, names: Iterable[str], reason: object) -> None:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from trimtab.configs.links import Channel, Mistake
 from trimtab.controller.plan import Knob
 from trimtab.controller.spelling import suggest
-from trimtab.drivers.codecs.records import json_path
-from trimtab.drivers.codecs.values import Wording
+from trimtab.drivers.common.codecs.records import json_path
+from trimtab.drivers.common.codecs.values import Wording
 
 # Any other brace is plain text, so that JSON needs no escapes.
 _PLACEHOLDER = re.compile(r"\{([^\W\d][\w-]*)(?::([^{}\s\"]*))?\}")

@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trimtab.drivers.codecs.frames import MAX_FRAME, Decoder, Frame
+from trimtab.drivers.common.codecs.frames import MAX_FRAME, Decoder, Frame
 
 bodies = st.lists(st.sampled_from(b"\xc0\xdb\xdc\xdd\x00A"), max_size=40).map(bytes)
 frames = st.builds(Frame, st.sampled_from([b"S", b"r"]), st.integers(0, 2**16 - 1), bodies)

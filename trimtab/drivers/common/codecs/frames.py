@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from trimtab.drivers.codecs.lines import Splitter
+from trimtab.drivers.common.codecs.lines import Splitter
 
 VERSION = 1
 MAX_CHANNELS = 32

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, model_validator
 from serial.tools.list_ports import comports
 
 from trimtab.configs.fields import AnyCase, Settings
-from trimtab.drivers.threaded import Doorbell, LinkError
+from trimtab.drivers.common.threaded import Doorbell, LinkError
 
 BOOT_TIME = 2.0  # an Arduino is deaf for about this long after its port is opened
 PATIENCE = 3.5  # until a device that has not proved to be the right one is reported

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from trimtab.configs.links import Channel
 from trimtab.controller.plan import Knob, Sensor
-from trimtab.drivers.codecs.values import Wording, shown
+from trimtab.drivers.common.codecs.values import Wording, shown
 
 _MISSING = object()
 _PAIR_VALUE = r"\s*[=:]\s*([^\s,;|=:]+(?:,\d[^\s,;|=:]*)*)(?![^\s,;|])"

@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trimtab.drivers.codecs.lines import Splitter, decoded
+from trimtab.drivers.common.codecs.lines import Splitter, decoded
 
 noise = st.lists(st.sampled_from(b"\r\n\r\n12.,a\x00\xff"), max_size=200).map(bytes)
 cuts = st.lists(st.integers(0, 200)).map(sorted)

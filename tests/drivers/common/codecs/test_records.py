@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trimtab.drivers.codecs import registers
-from trimtab.drivers.codecs.records import Extractor, Place, Wanted
+from trimtab.drivers.common.codecs import registers
+from trimtab.drivers.common.codecs.records import Extractor, Place, Wanted
 
 
 def extract(text, unit="", **keys):
