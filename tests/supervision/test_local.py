@@ -9,7 +9,7 @@ from tests.brokers import wait_for
 from tests.supervision.examples import status
 from trimtab.errors import TrimtabError
 from trimtab.supervision.gate import Gate
-from trimtab.supervision.local import SOCKET, LocalServer, NoRun, request
+from trimtab.supervision.local import SOCKET, LocalServer, NoRun, request, watched_folder
 
 PAUSE = json.dumps({"command": "pause", "id": 1}).encode()
 OBLIGING = Gate(lambda command: command.reply({"ok": True}), "the control socket")
@@ -49,3 +49,13 @@ def test_a_run_that_hangs_or_ends_leaves_no_client_waiting(tmp_path):
         wait_for(lambda: any(command.verb == "hold" for command in unanswered))
         server.close(status())
         assert reply.result() == {"ok": False, "error": "the run has ended"}
+
+
+def test_a_shadow_run_is_watched_only_while_it_is_up(tmp_path):
+    shadow = tmp_path / "shadow"
+    shadow.mkdir()
+    server = LocalServer(shadow, OBLIGING)
+    assert watched_folder(tmp_path) == shadow
+    server.close(status())
+    (shadow / SOCKET).touch()
+    assert watched_folder(tmp_path) == tmp_path

@@ -68,10 +68,11 @@ def _number(text: str) -> float:
 
 
 def _folder(rig: Path, state: Path | None) -> Path:
-    folder = state_folder(rig, state) if rig.name else rig
-    if not rig.exists() and not folder.exists():
+    from trimtab.supervision.local import watched_folder
+
+    if not (rig.is_file() or state or (rig.name and state_folder(rig, state).is_dir())):
         raise BadInput(f"{rig}: no such file")
-    return folder
+    return watched_folder(state_folder(rig, state))
 
 
 def _send(rig: Path, state: Path | None, as_json: bool, message: dict[str, Any]) -> None:

@@ -19,6 +19,7 @@ from trimtab.supervision.gate import MAX_BYTES, Gate, refused
 from trimtab.supervision.wire import encode
 
 SOCKET = "control.sock"
+SHADOW = "shadow"  # inside the state folder
 MAX_ADDRESS = 100  # bytes; the kernel's limit is 104 or 108
 PATIENCE = 30.0  # seconds; a first run compiles its kernels before it answers
 
@@ -115,6 +116,15 @@ class LocalServer(Observer):
             self._gate.handle(stream.readline(MAX_BYTES + 1), replies.put)
             connection.sendall(encode(replies.get(timeout=2 * PATIENCE)) + b"\n")
         del self._waiting[threading.current_thread()]
+
+
+def watched_folder(folder: Path) -> Path:
+    """The state folder or, while only a shadow run is up, the folder of that run."""
+    for candidate in (folder, folder / SHADOW) if os.access(folder / SHADOW / SOCKET, os.F_OK) else ():
+        with suppress(NoRun):
+            request(candidate, b"{}")  # any refusal proves that a run is up
+            return candidate
+    return folder
 
 
 def current_status(folder: Path, timeout: float = PATIENCE) -> Any:

@@ -12,7 +12,7 @@ from trimtab.controller.commands import Reply
 from trimtab.journal.reader import Reader
 from trimtab.journal.schema import Layout
 from trimtab.supervision.dashboard.source import EVENTS, POINTS, Json, Point, Window
-from trimtab.supervision.local import current_status, request
+from trimtab.supervision.local import current_status, request, watched_folder
 from trimtab.supervision.wire import encode, notice_message
 
 FRESH = 0.2  # seconds; however many browsers watch, the run is asked no more often
@@ -25,7 +25,7 @@ class FolderSource:
     single = True
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._state = self._folder = folder
         self._lock = threading.Lock()
         self._status: Json = {}
         self._asked = -inf
@@ -36,6 +36,7 @@ class FolderSource:
     def detail(self, rig: str) -> Json:
         with self._lock:
             if time.monotonic() > self._asked + FRESH:
+                self._folder = watched_folder(self._state)
                 self._status, self._asked = current_status(self._folder, PATIENCE), time.monotonic()
         with Reader(self._folder) as reader:
             events = [notice_message(notice) for notice in reader.notices(EVENTS)]
