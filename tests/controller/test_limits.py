@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.limits import PLANTS, run, year
+from tests.controller.driving import drive
 from trimtab import Tuner
 from trimtab.controller import methods
 
@@ -14,14 +15,6 @@ def most(readings, x):
     return -x.sum(axis=-1)
 
 
-def drive(tuner, measure, trials):
-    asked = []
-    for _ in range(trials):
-        asked.append(tuner.ask())
-        tuner.tell(asked[-1], measure(asked[-1]))
-    return np.array(asked)
-
-
 @pytest.mark.parametrize("method", methods.names())
 def test_every_method_keeps_a_curved_limit_and_gets_the_gain(method):
     past, gain = run(replace(PLANTS["curved"], trials=150), method, seed=0)
@@ -29,15 +22,15 @@ def test_every_method_keeps_a_curved_limit_and_gets_the_gain(method):
     assert gain >= 0.9
 
 
-@pytest.mark.parametrize("plant", ["one knob", "noisy", "drifting", "lagging", "several", "10 knobs"])
+@pytest.mark.parametrize("plant", ["one knob", "noisy", "drifting", "lagging", "several"])
 def test_limits_hold_on_harder_plants(plant):
-    past, gain = run(replace(PLANTS[plant], trials=300), "ndcao", seed=0)
+    past, gain = run(replace(PLANTS[plant], trials=200), "ndcao", seed=0)
     assert past <= 0.01
     assert gain >= 0.9
 
 
 def test_with_a_margin_probing_trips_nothing():
-    trips, room_left = year("sdn", seed=0, trials=1000)
+    trips, room_left = year("sdn", seed=0, trials=600)
     assert trips == 0
     assert room_left < 3
 

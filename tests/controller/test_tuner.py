@@ -4,6 +4,7 @@ import math
 import numpy as np
 import pytest
 
+from tests.controller.driving import drive
 from trimtab import Tuner
 from trimtab.controller import methods
 from trimtab.controller.method import Estimate, Method
@@ -32,14 +33,6 @@ class Scripted(Method):
 def scripted(bounds=SQUARE, point=1.0, **arguments):
     told = []
     return Tuner(bounds, method=Scripted, options={"point": point, "told": told}, **arguments), told
-
-
-def drive(tuner, measure, trials):
-    asked = []
-    for _ in range(trials):
-        asked.append(tuner.ask())
-        tuner.tell(asked[-1], measure(asked[-1]))
-    return np.array(asked)
 
 
 def bowl(x):

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+on_cache_miss: list[Callable[[], None]] = []  # called just before a kernel is compiled
 
 try:
     import numba
@@ -19,11 +20,14 @@ else:
 
         def load_overload(self, sig: Any, target_context: Any) -> Any:
             try:
-                return super().load_overload(sig, target_context)
+                loaded = super().load_overload(sig, target_context)
             except Exception:  # unpickling damaged bytes can raise anything
                 with suppress(OSError):
                     self.flush()
-                return None
+                loaded = None
+            for listener in [] if loaded else list(on_cache_miss):
+                listener()
+            return loaded
 
         def save_overload(self, sig: Any, data: Any) -> None:
             with suppress(Exception):  # a full or read-only disk only costs the next start its speed

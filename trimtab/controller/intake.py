@@ -59,7 +59,7 @@ class Intake(Stateful):
         if readings is not None:
             self._sensors = len(readings)
         tripped = limits and formula and limits.learn(point, setting, readings, excess, peaks, context)
-        self._region.failures.add(point, bool(tripped or failure))
+        self._region.failures.add(point, bool(tripped or failure), certain=bool(tripped))
         objective.learn(point, None if failure else readings, context, self._method)
         if failure or goals is None:
             return None, math.nan, failure

@@ -27,6 +27,6 @@ def test_choices_mix_with_measured_terms():
     assert tuner.best == pytest.approx([0.2, 0.8], abs=0.1)
 
 
-def test_an_answer_outside_the_three_is_refused():
-    with pytest.raises(ValueError, match="choice from -1 to 1"):
-        Tuner([(0, 1)], choices=0).tell([0.5], 4)
+def test_choices_must_name_a_reading():
+    with pytest.raises(ValueError, match="choices"):
+        Tuner([(0, 1)], choices=1, cost=lambda readings, x: readings[..., 0]).tell([0.5], 1)

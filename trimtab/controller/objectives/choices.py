@@ -47,8 +47,6 @@ class Choices(Modelled):
     def check(self, readings: Array, goals: Array) -> None:
         if self._sensor >= len(readings):
             raise refuse("choices", f"be the place of one of the {len(readings)} readings", self._sensor)
-        if abs(readings[self._sensor]) > 1:
-            raise refuse(f"result[{self._sensor}]", "be a choice from -1 to 1", float(readings[self._sensor]))
 
     def learn(self, point: Array, readings: Array | None, context: Array | None, method: Method) -> None:
         measured = (
@@ -58,7 +56,7 @@ class Choices(Modelled):
         if readings is not None and self._previous is not None and len(point):
             self._newer = np.vstack([self._newer, point])[-REMEMBERED:]
             self._older = np.vstack([self._older, self._previous])[-REMEMBERED:]
-            self._answers = np.append(self._answers, readings[self._sensor])[-REMEMBERED:]
+            self._answers = np.append(self._answers, np.sign(readings[self._sensor]))[-REMEMBERED:]
             self._fitted = None
             self.goal_changed()
         self._previous = point
