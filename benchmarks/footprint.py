@@ -72,7 +72,8 @@ def usage(*command, repeats=1):
     for _ in range(repeats):
         began = time.perf_counter()
         # A child's peak starts at its parent's size, so a small process in between does the measuring.
-        meter = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], stdout=-3, stderr=-3, check=True);"
+        meter = "import resource as r, subprocess as s, sys; "
+        meter += "s.run(sys.argv[1:], stdout=s.DEVNULL, stderr=s.DEVNULL, check=True); "
         meter += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
         done = subprocess.run(
             [sys.executable, "-S", "-c", meter, *map(str, command)], capture_output=True, check=True

@@ -11,3 +11,9 @@ class BadInput(TrimtabError):
     """Bad usage or a bad file. Nothing was changed."""
 
     exit_status = 2
+
+
+class StayDown(TrimtabError):
+    """Under systemd only: a fault after which a restart would undo an operator's stop, or achieve nothing."""
+
+    exit_status = 3

@@ -121,3 +121,15 @@ def test_the_journal_stays_within_its_size_and_its_daily_writes(tmp_path):
     first, last = Reader(tmp_path).span()
     assert (first > 1, last) == (True, 700)
     assert bench.clock.now() > 86400
+
+
+def test_safe_values_that_the_journal_missed_are_not_followed_by_the_older_intent(tmp_path):
+    with running(state=tmp_path) as bench:
+        bench.run_trials(5)
+        pragma(bench, "query_only = 1")
+        bench.until(lambda: bench.loop.state == "faulted")
+    for _ in range(2):
+        with running(bench.device, tmp_path) as bench:
+            last, restart = bench.device.knobs["valve"], len(bench.device.written("valve"))
+            bench.run_trials(2)
+        assert bench.device.written("valve")[restart] == last

@@ -166,3 +166,10 @@ def test_a_window_that_is_open_across_a_restart(tmp_path, paused):
         assert (bench.status["state"], bool(bench.trials)) == (
             ("paused", False) if paused else ("tuning", True)
         )
+
+
+def test_an_operators_target_does_not_loosen_a_limit_that_is_added_later(tmp_path):
+    with running(state=tmp_path, **TARGET) as bench:
+        bench.command("target", comfort=90)
+    with running(state=tmp_path, goal='limits = ["room <= comfort + 5"]', **TARGET) as bench:
+        assert bench.status["targets"] == {"comfort": 21}

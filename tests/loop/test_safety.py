@@ -203,10 +203,11 @@ def test_a_sensor_that_reports_only_changes_holds_while_its_heartbeat_lasts():
         assert device.knobs == SAFE
 
 
-def test_an_unreachable_link_ends_the_run_with_its_reason():
+@pytest.mark.parametrize("max_age", [2, 100])
+def test_an_unreachable_link_ends_the_run_with_its_reason(max_age):
     device = Device()
     device.up = False
-    with running(device, room="max_age = 100") as bench:
+    with running(device, room=f"max_age = {max_age}") as bench:
         status = bench.finish()
     assert status["state"] == "faulted"
     assert (
@@ -315,6 +316,86 @@ def test_the_first_ramp_starts_where_the_read_back_finds_the_knob():
     with running(Device(read_back=["valve"])) as bench:
         bench.run_trials(1)
     assert bench.device.written("valve") == pytest.approx([0, 10, 20, 30, 40])
+
+
+def test_a_valve_that_jams_while_safe_is_a_named_fault_and_no_ending_claims_it_is_safe():
+    device = Device(read_back=["valve"])
+    device.knobs["valve"] = 40
+    with running(device) as bench:
+        bench.run_trials(2)
+        device.obeys, device.forced["room"] = lambda name, value: None if name == "valve" else value, None
+        bench.wait(100)
+        device.forced.clear()
+        bench.until(lambda: "valve ignores its commands" in bench.loop.reason, within=3600)
+        bench.command("safe")
+        status = bench.finish()
+    assert status["state"] == "faulted"
+    assert status["reason"].endswith("The safe values did not reach valve")
+
+
+def test_after_a_power_cut_on_a_link_that_stays_up_tuning_resumes_unaided():
+    device = Device(read_back=["valve"])
+    with running(device) as bench:
+        bench.run_trials(2)
+        device.up = False
+        bench.wait(6 * 3600)
+        device.up = True
+        bench.run_trials(2)
+    assert device.largest_step("valve", safe=0) <= 10 + 1e-9
+
+
+def test_a_last_intent_that_breaks_a_new_limit_is_not_sent(tmp_path):
+    with running(state=tmp_path) as bench:
+        bench.command("set", valve=80, pump=80)
+        bench.wait(1000)
+        bench.command("pause")
+    with running(state=tmp_path, goal='limits = ["valve + pump <= 100"]') as bench:
+        bench.wait(100)
+    assert (bench.device.written("valve"), bench.device.written("pump")) == ([0], [5])
+
+
+def test_a_silent_sensor_hides_no_breach_of_another():
+    device = Device()
+    device.forced = {"room": None, "plate": 99}
+    with running(device, goal='limits = ["max(room, plate) <= 60"]', room="max_age = 600") as bench:
+        bench.wait(1)
+        assert bench.status["latched"]
+
+
+def test_a_held_value_does_not_outlive_an_outage():
+    device = Device()
+    device.forced["room"], device.heartbeat = None, True
+    with running(device, room="on_change = true\nmax_age = 600") as bench:
+        device.inbox.report({"room": 20})
+        bench.run_trials(1)
+        device.connect(False)
+        bench.wait(3600)
+        device.connect(True)
+        bench.wait(3600)
+        assert (bench.status["state"], len(bench.trials)) == ("faulted", 1)
+        device.inbox.report({"room": 12})
+        bench.run_trials(1)
+    assert bench.trials[-1].readings[0] == 12
+
+
+def test_resends_and_a_flapping_sensor_add_no_wear():
+    with running(valve='dwell = "30min"', room="max_age = 100") as bench:
+        for _ in range(10):
+            bench.wait(1200)
+            bench.device.connect(True)
+        assert len(bench.trials) > 4
+        began = bench.clock.now()
+        for _ in range(10):
+            bench.device.forced["room"] = None
+            bench.wait(110)
+            bench.device.forced.clear()
+            bench.wait(10)
+    assert bench.device.written("valve", since=began).count(0) == 1
+
+
+def test_a_knob_with_a_dead_band_is_still_tuned():
+    with running(valve="dead_band = 8", tuning="trials = 35") as bench:
+        assert bench.finish()["applied"]["valve"] == 56
 
 
 def test_a_restart_ramps_from_where_a_dead_man_timer_left_the_knob(tmp_path):

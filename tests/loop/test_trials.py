@@ -174,3 +174,32 @@ def test_the_run_ends_for_a_duration():
     with running(session={"duration": 1000}) as bench:
         assert bench.finish()["reason"] == "its time is up; the knobs are at the best setting"
     assert len(bench.trials) == 14
+
+
+def test_auto_settle_keeps_its_pace_across_a_restart(tmp_path):
+    device = lagging(300)
+    with running(device, tmp_path, settle="auto") as bench:
+        bench.run_trials(3)
+    with running(device, tmp_path, settle="auto") as bench:
+        bench.command("set", valve=100)
+        began = len(device.written("valve"))
+        bench.wait(600)
+    assert len(device.written("valve")) <= began + 2
+
+
+def test_auto_settle_does_not_take_the_silence_of_a_sensor_for_steadiness():
+    device = Device()
+    device.forced["room"], device.heartbeat = None, True
+    with running(device, settle="auto", room="on_change = true") as bench:
+        device.inbox.report({"room": 20})
+        bench.run_trials(1)
+    assert bench.trials[0].uptime >= 3600
+
+
+def test_a_void_condition_that_comes_and_goes_within_a_tick_drops_the_trial():
+    with running(trial='void = "plate > 50"') as bench:
+        bench.wait(30)
+        bench.device.inbox.report({"plate": 51})
+        bench.device.inbox.report({"plate": 20})
+        bench.run_trials(1)
+    assert bench.trials[0].uptime == 100

@@ -2,7 +2,6 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -25,10 +24,9 @@ def build() -> typer.Typer:
     )
     app.callback()(lambda: None)
     for name in MODULES:
-        if find_spec(f"trimtab.cli.{name}"):
-            for command in import_module(f"trimtab.cli.{name}").COMMANDS:
-                settings = getattr(command, "context_settings", None)
-                app.command(command.__name__.rstrip("_"), context_settings=settings)(command)
+        for command in import_module(f"trimtab.cli.{name}").COMMANDS:
+            settings = getattr(command, "context_settings", None)
+            app.command(command.__name__.rstrip("_"), context_settings=settings)(command)
     return app
 
 

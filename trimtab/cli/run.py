@@ -4,7 +4,6 @@ import gc
 import json
 import signal
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,12 +14,11 @@ import typer
 from trimtab.cli.options import JsonOption, RigArgument, StateOption, TrialsOption, duration, state_folder
 from trimtab.controller.commands import Command
 from trimtab.controller.events import Status
-from trimtab.errors import TrimtabError
+from trimtab.errors import StayDown, TrimtabError
 
 if TYPE_CHECKING:
     from trimtab.configs.rig import Rig
 
-SLOW_START = 1.5  # seconds, after which the wait gets an explanation
 MOST_PRINTED = 24
 RESULT_KEYS = (
     "name",
@@ -79,14 +77,16 @@ def run_rig(rig: "Rig", state: Path | None, *, as_json: bool = False, **session_
             session = stack.enter_context(Session(rig, state, **session_options))
         stack.enter_context(signals_stop(session.inbox.command))
         session.observers += observers(session.rig, state, session.inbox, session.links)
-        session.observers += Watchdog.if_under_systemd()
+        watchdog = Watchdog.if_under_systemd()
+        session.observers += watchdog
         gc.freeze()  # a full collection over numba's objects would stop the loop for 70 ms
         sys.setswitchinterval(0.001)  # how long a method that thinks in Python keeps the loop waiting
         status = session.run()
         session.close()  # still under our signal handlers: the last writes may be on their way
     print(json.dumps({key: status[key] for key in RESULT_KEYS}) if as_json else summary(status))  # type: ignore[literal-required]
     if status["state"] == "faulted":
-        raise TrimtabError(f"{rig.name} faulted: {status['reason']}")
+        stay_down = watchdog and (session.loop.asked_to_end or status["latched"])
+        raise (StayDown if stay_down else TrimtabError)(f"{rig.name} faulted: {status['reason']}")
     return status
 
 
@@ -110,13 +110,17 @@ def summary(status: Status) -> str:
 
 @contextmanager
 def compiling_notice() -> Iterator[None]:
-    message = "Compiling kernels. This happens once, and no knob moves until it is done."
-    timer = threading.Timer(SLOW_START, print, [message], {"file": sys.stderr, "flush": True})
-    timer.start()
+    from trimtab.controller import compiled
+
+    def tell() -> None:
+        compiled.on_cache_miss.clear()
+        print("Compiling kernels. This happens once, and no knob moves until it is done.", file=sys.stderr)
+
+    compiled.on_cache_miss.append(tell)
     try:
         yield
     finally:
-        timer.cancel()
+        compiled.on_cache_miss.clear()
 
 
 @contextmanager

@@ -44,7 +44,7 @@ class _NoJournal:
     def save(self, batch: "Batch") -> int:
         return 0
 
-    def set_latch(self, latched: bool) -> None: ...
+    def mark(self, mark: str, present: bool) -> None: ...
 
 
 def _send_safe_values(rig: "Rig", folder: Path) -> None:
@@ -88,7 +88,7 @@ def _open_journal(rig: "Rig", folder: Path, stack: ExitStack) -> tuple["Store", 
     try:
         journal = stack.enter_context(Journal(folder))
         history = History(journal.reader, rig.plan, rig.goal)
-        past = history.past(journal.latched)
+        past = history.past()
         journal.use(history.layout)
     except InUse:
         raise

@@ -27,9 +27,10 @@ User={user}
 ExecStart={python} -m trimtab run {arguments}
 # After a crash, a kill or a missed watchdog ping, this sends the safe values.
 ExecStopPost={python} -m trimtab safe {arguments} --after-crash
-# Not `always`, which would undo `trimtab stop`. Status 2 is a bad rig file.
+# Not `always`, which would undo `trimtab stop`. Status 2 is a bad rig file, and 3 a fault that
+# was latched or ended by an operator.
 Restart=on-failure
-RestartPreventExitStatus=2
+RestartPreventExitStatus=2 3
 RestartSec=30
 WatchdogSec=30
 # The first start compiles the kernels.

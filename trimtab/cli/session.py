@@ -102,7 +102,7 @@ class Session:
         plan, goal = self.rig.plan, self.rig.goal
         self.journal = self._cleanup.enter_context(Journal(folder, self.rig.journal.max_size))
         history = History(self.journal.reader, plan, self._file_goal)
-        past = history.past(self.journal.latched)
+        past = history.past()
         self.journal.use(history.layout)
         for name, value in past.memo.targets.items():
             goal.targets[goal.target_places[name]] = value

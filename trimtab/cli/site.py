@@ -82,7 +82,7 @@ def open_agent(
     (rig, share), part = layout.for_agent(name), layout.parts[name]
     journal = stack.enter_context(Journal(folder, rig.journal.max_size))
     history = History(journal.reader, rig.plan, rig.goal)
-    past, snapshot = history.past(journal.latched), journal.reader.document("snapshot")
+    past, snapshot = history.past(), journal.reader.document("snapshot")
     journal.use(history.layout)
     subject = [
         [[knob.name, knob.low, knob.high, knob.resolution, knob.unit] for knob in rig.plan.knobs],

@@ -10,6 +10,7 @@ from trimtab.configs import loader
 from trimtab.configs.links import LinkKind
 from trimtab.configs.rig import Rig
 from trimtab.controller.inbox import Inbox
+from trimtab.controller.plan import least_move
 from trimtab.controller.ports import Clock, Link
 from trimtab.drivers.common.clock import RealClock
 from trimtab.errors import BadInput
@@ -63,7 +64,7 @@ def build_tuner(rig: Rig, **goal_functions: Any) -> "Tuner":
         seed=rig.tuning.seed,
         budget=rig.plan.trials,
         max_step=[knob.max_step for knob in knobs],
-        resolution=[knob.resolution for knob in knobs],
+        resolution=[least_move(knob.resolution, knob.dead_band) for knob in knobs],
         margin=bool(rig.goal.sensor_limits),
         tolerance=rig.goal_table.tolerance,
         choices=_choice_sensor(rig),

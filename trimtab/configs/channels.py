@@ -10,7 +10,7 @@ from trimtab.configs.links import Channel, LinkKind, Spec
 from trimtab.configs.mistakes import Mistakes
 from trimtab.configs.tables import MAX_MEMBERS, KnobTable, SensorTable, VectorKeys
 from trimtab.configs.vectors import member_labels, member_tables
-from trimtab.controller.plan import Knob, Sensor
+from trimtab.controller.plan import Knob, Sensor, least_move
 from trimtab.controller.spelling import suggest
 
 Table = TypeVar("Table", bound=Settings)
@@ -119,10 +119,11 @@ def _knob(at: str, name: str, vector: str | None, table: KnobTable, mistakes: Mi
             mistakes.add(f"{at}.{key}", value, f"is outside the range; choose from {low:g} to {high:g}")
     if 0 < high - low < grain:
         mistakes.add(f"{at}.resolution", grain, "is wider than the range, so the knob could never move")
-    max_step = table.max_step or max(DEFAULT_STEP * (high - low), grain, table.dead_band) or math.inf
-    for key in ("resolution", "dead_band"):
-        if max_step < (least := getattr(table, key)):
-            mistakes.add(f"{at}.max_step", max_step, f"is below {key}, so nothing could move; use {least:g}")
+    least = least_move(grain, table.dead_band)
+    max_step = table.max_step or max(DEFAULT_STEP * (high - low), least) or math.inf
+    if max_step < least:
+        remedy = f"is below resolution or dead_band, so nothing could move; use at least {least:g}"
+        mistakes.add(f"{at}.max_step", max_step, remedy)
     start = table.start
     if grain and abs(math.remainder(start - low, grain)) > 1e-9 * grain:
         start = low + grain * min(round((start - low) / grain), math.floor((high - low) / grain))

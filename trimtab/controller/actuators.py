@@ -19,6 +19,7 @@ REPEAT_SAFE = 60.0  # a safe value that was lost on the way must not stay lost
 class ReadBack:
     value: float = math.nan
     written_at: float = -math.inf
+    answered: bool = False  # since that write
     confirmed: bool = False
     resends: int = 0
 
@@ -60,7 +61,15 @@ class Actuators:
         return None if self._shadow else next(iter(self._away.values()), None)
 
     def knobs_away(self) -> list[str]:
-        return [self._knobs[index].name for index in self._away if not self._shadow]
+        """Those that may not hold what was last sent."""
+        busy = {index for index, knob in enumerate(self._knobs) if self._links[knob.link].busy}
+        doubtful = {*self._away, *self._owed, *busy, *(i for i in self._unconfirmed if not self._matches(i))}
+        return [self._knobs[index].name for index in sorted(doubtful) if not self._shadow]
+
+    @property
+    def patience(self) -> float:
+        """How long a device may take to confirm a write."""
+        return min(max(self.guard.step_time, PATIENCE[0]), PATIENCE[1])
 
     def actual(self) -> Array:
         """What the devices hold, as far as is known."""
@@ -77,6 +86,9 @@ class Actuators:
             jump = abs(seen.value - self.guard.applied[index]) > knob.max_step + knob.tolerance
             if math.isfinite(seen.value) and (jump or index not in known):
                 self.guard.adopt(index, seen.value)
+        if not self.guard.keeps_limits(self.guard.applied):  # a limit is new, or a knob was turned meanwhile
+            self.make_safe(now)
+            return
         self.live = True
         self._owed = set(range(len(self._knobs)))
         self._resend(now)
@@ -85,8 +97,9 @@ class Actuators:
         """Takes the next step, if one is due. None once the devices stand at the target."""
         if self._shadow:
             return None
+        if self.is_safe:
+            self._leave_safety(now)
         while not (wait := self.unsettled(now)):
-            self._safe_sent_at = None
             step = self.guard.toward(target, now)
             if not isinstance(step, Move):
                 return step
@@ -100,9 +113,8 @@ class Actuators:
         if self.is_safe:
             move = Move(move.setting, self._unchecked)
         else:
-            # Without this moment's grace, a kill now would have the next run replay the older intent.
-            self._recorder.batch.intent = self.guard.intent(move, now)
-            self._recorder.hurry(now)
+            move = Move(move.setting, [index for index in move.knobs if not self._spared(index)])
+            self._recorder.going_safe(self.guard.intent(move, now), now)
             self.disturbances += 1
         self._intended, self._safe_sent_at, self.live = None, now, True
         self._send(move, now)
@@ -141,7 +153,7 @@ class Actuators:
         seen, knob = self.read_backs.get(index), self._knobs[index]
         if not seen or not math.isfinite(value) or at < seen.written_at:
             return
-        seen.value = value
+        seen.value, seen.answered = value, True
         if self._matches(index):
             if index in self._unconfirmed:
                 self._confirm(index)
@@ -156,6 +168,23 @@ class Actuators:
                 seen.confirmed = False
                 self._owed.add(index)
                 self._recorder.notice("link", self._mismatch(index) + "; sending it again")
+
+    def _spared(self, index: int) -> bool:
+        """A knob that wears is not told again to be where it is known to be."""
+        knob, there = self._knobs[index], self.guard.applied[index] == self.guard.safe[index]
+        sure = self.read_backs[index].confirmed if index in self.read_backs else index not in self._owed
+        return bool(knob.dwell or knob.writes_per_hour) and self.live and bool(there) and sure
+
+    def _leave_safety(self, now: float) -> None:
+        """Once every safe value is out. One that is still unconfirmed gets a fresh set of resends."""
+        if not self._away:
+            for index in self._unconfirmed:
+                self.read_backs[index].resends = 0
+            self._owed |= {
+                i for i in self._unconfirmed if now > self.read_backs[i].written_at + self.patience
+            }
+            self._resend(now)
+            self._safe_sent_at = None
 
     def _matches(self, index: int) -> bool:
         return bool(
@@ -173,14 +202,14 @@ class Actuators:
 
     def _check_read_backs(self, now: float) -> Wait | None:
         waits = []
-        patience = min(max(self.guard.step_time, PATIENCE[0]), PATIENCE[1])
         for index in list(self._unconfirmed):
             seen, name = self.read_backs[index], self._knobs[index].name
-            if now < (due := seen.written_at + patience * 2 ** min(seen.resends, RESENDS)):
+            if now < (due := seen.written_at + self.patience * 2 ** min(seen.resends, RESENDS)):
                 waits.append(Wait(due, f"waiting for {name} to confirm its setting"))
             elif self._matches(index):  # a device that reports only changes had none to report
                 self._confirm(index)
-            elif seen.resends >= RESENDS and not self.is_safe:
+            # Silence while safe may be a power cut, after which tuning is to resume by itself.
+            elif seen.resends >= RESENDS and not self.fault and (seen.answered or not self.is_safe):
                 self.fault = f"{name} ignores its commands: {self._mismatch(index)}, after {RESENDS} resends"
                 waits.append(Wait(now, self.fault))
             else:
@@ -222,7 +251,7 @@ class Actuators:
                 continue  # it is owed, and follows when its device is back
             self._owed.discard(index)
             if seen := self.read_backs.get(index):
-                seen.written_at, seen.confirmed = now, False
+                seen.written_at, seen.answered, seen.confirmed = now, False, False
                 self._unconfirmed.add(index)
         for name, batch in by_link.items():
             link = self._links[name]

@@ -1,6 +1,7 @@
 """The reasons, other than a fault or a command, to hold a good setting instead of probing."""
 
 import math
+from collections.abc import Mapping
 from datetime import datetime
 
 import numpy as np
@@ -30,16 +31,24 @@ class Conditions:
         self._contexts = [gauge for gauge in gauges if gauge.sensor.context]
         if memo.void not in dict(goal.void_when):
             memo.void = None
+        self._spoiled_by: str | None = None  # a condition that has held since the last tick, however briefly
+        if goal.void_when:
+            equipment.on_readings = self._look
 
     def hold(self, now: float, wall: float) -> Wait | None:
-        if void := self._void():
-            return Wait(math.inf, f"nothing is learned while {void}")
+        void, self._spoiled_by = self._void() or self._spoiled_by, None
+        if void:
+            return Wait(math.inf if self._memo.void else now, f"nothing is learned while {void}")
         for gauge in (*self._required, *self._contexts):
             if gauge.stale(now) and (not gauge.sensor.optional or math.isnan(gauge.value)):
                 return Wait(math.inf, self._equipment.describe_stale(gauge))
             if math.isnan(gauge.value):
                 return Wait(gauge.fresh_until, f"waiting for a first reading of {gauge.sensor.name}")
         return self._outside_hours(now, wall) if self._hours else None
+
+    def _look(self, readings: Mapping[str, float]) -> None:
+        if any(gauge.sensor.name in readings for gauge in self._void_gauges):
+            self._spoiled_by = self._void() or self._spoiled_by
 
     def _void(self) -> str | None:
         if not self._goal.void_when:

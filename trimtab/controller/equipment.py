@@ -1,7 +1,7 @@
 """The links, sensors and actuators of one machine, with the limits watched over them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from trimtab.controller.sensors import Gauge, Sensors
 
 CONNECT_TIME = 10.0
 FIRST_LOOK = 2.0  # how long the first write waits to hear that no limit is already breached
-FIRST_AUTO_STEP = 1.0  # the ramp's pace until `settle = "auto"` has seen the plant settle
 MOST_NAMED = 3
 
 
@@ -39,7 +38,8 @@ class Equipment:
     ) -> None:
         self._plan, self._goal, self.links, self._inbox, self._recorder = plan, goal, links, inbox, recorder
         now = inbox.clock.now()
-        step_time = max(plan.measure, FIRST_AUTO_STEP) if plan.settle is None else plan.settle
+        learned = min(last.step_time, plan.max_settle) if last else plan.max_settle
+        step_time = learned if plan.settle is None else plan.settle
         self.guard = Guard(plan.knobs, step_time, goal.knob_excess if goal.knob_limits else None)
         if last:
             self.guard.resume(last)
@@ -59,6 +59,8 @@ class Equipment:
         self.peak = self.excess.copy()
         self.breach: str | None = None  # the first one of this tick, or one that lasts
         self.outages = 0
+        self.connected = False  # whether all the links that matter have ever been up at once
+        self.on_readings: Callable[[Mapping[str, float]], None] = lambda values: None
         self.deadline = math.inf
 
     def listen(self, now: float) -> None:
@@ -85,6 +87,8 @@ class Equipment:
         if self._limited and not self.breach:
             self._check_limits()
         expiries = [gauge.fresh_until for gauge in self.needed if gauge.fresh_until > now]
+        if not self.connected and now < self._connect_by:
+            expiries.append(self._connect_by)
         self.deadline = min([*expiries, *self._poll_at.values()], default=math.inf)
 
     def stale(self, now: float) -> str | None:
@@ -111,14 +115,14 @@ class Equipment:
 
     def unreachable(self, now: float) -> str | None:
         """What still cannot be reached when start-up has run out of time."""
-        return self.down() if not self.actuators.live and now >= self._connect_by else None
+        return self.down() if not self.connected and now >= self._connect_by else None
 
     def start_up(self, now: float) -> Wait | None:
         """Holds the first write until every link is up, and the limits have had a first look."""
         if self.actuators.live:
             return None
         if down := self.down():
-            return Wait(self._connect_by, f"connecting to {down}")
+            return Wait(math.inf, f"connecting to {down}")
         self._first_write_by = min(self._first_write_by, now + FIRST_LOOK)
         unknown = [seen.value for seen in self.actuators.read_backs.values()]
         unknown += [gauge.raw for gauge in self._limited.values()]
@@ -136,6 +140,7 @@ class Equipment:
                 self.actuators.take(self.actuators.index[name], float(value), at)
         if not self.breach and not self._limited.keys().isdisjoint(values):
             self._check_limits()
+        self.on_readings(values)
 
     def _check_limits(self) -> None:
         raw = np.array([gauge.raw for gauge in self.sensed])
@@ -156,6 +161,7 @@ class Equipment:
         if self.actuators.live and bool(problem) != bool(self.link_problems[name]):
             self._recorder.notice("link", f"link {name} is " + (f"down: {problem}" if problem else "up"))
         self.link_problems[name] = problem
+        self.connected = self.connected or not self.down()
         self.outages += name in self._vital
         knobs = [index for index, knob in enumerate(self._plan.knobs) if knob.link == name]
         self.actuators.presence(knobs, problem and f"link {name} is down: {problem}", rebooted=True)

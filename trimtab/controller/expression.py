@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from trimtab.controller.spelling import suggest
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 200
+MAX_PARTS = 50
 READINGS, SETTING, TARGETS = range(3)
 Inputs = tuple[Array, Array, Array]
 
@@ -139,19 +140,27 @@ class _Compiler:
                 return [excess for part in parts for excess in self.excesses(part)]
             case ast.Compare(left, operators, rest):
                 pairs = zip(operators, pairwise([left, *rest]), strict=True)
-                return [self._excess(operator, *sides) for operator, sides in pairs]
+                return [excess for operator, sides in pairs for excess in self._compared(operator, *sides)]
         raise ExpressionError('write a comparison, such as "plate <= 60"')
 
-    def _excess(self, operator: ast.cmpop, small: ast.expr, large: ast.expr) -> Expression:
+    def _compared(self, operator: ast.cmpop, small: ast.expr, large: ast.expr) -> list[Expression]:
         if not isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE):
             raise ExpressionError("a limit compares with <=, <, >= or >")
         if isinstance(operator, ast.Gt | ast.GtE):
             small, large = large, small
-        match small:  # each member has its own smooth limit, which is easier to learn than their maximum
-            case ast.Call(ast.Name("max"), [vector], []) if self.value(large).size == 1:
-                small = vector
         equality_breaks_it = np.finfo(float).tiny * isinstance(operator, ast.Lt | ast.Gt)
-        return _apply(lambda a, b: a - b + equality_breaks_it, self.value(small), self.value(large))
+        smalls, larges = self._members("max", small, large), self._members("min", large, small)
+        return [_apply(lambda a, b: a - b + equality_breaks_it, *sides) for sides in product(smalls, larges)]
+
+    def _members(self, extreme: str, side: ast.expr, other: ast.expr) -> list[Expression]:
+        """Takes `max(a, b) <= c` apart: no silent sensor hides another, and each part is easy to learn."""
+        whole, single_bound = self.value(side), self.value(other).size == 1
+        match side:
+            case ast.Call(ast.Name(name), parts) if (
+                name == extreme and single_bound and len(parts) < MAX_PARTS
+            ):
+                return [self.value(part) for part in parts]
+        return [whole]
 
     def value(self, node: ast.expr) -> Expression:
         match node:

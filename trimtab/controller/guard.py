@@ -28,6 +28,11 @@ class Wait(NamedTuple):
     for_wear: bool = False
 
 
+def lasting(reason: str, *waits: Wait | None) -> Wait:
+    """Until the first of these waits needs a tick, if any does."""
+    return Wait(min((wait.until for wait in waits if wait), default=math.inf), reason)
+
+
 class Guard:
     """Holds each knob to its range, resolution, step, wear limits and the limits on knobs alone."""
 
@@ -46,6 +51,7 @@ class Guard:
         self._unnoticed = ROUNDING * (self._grid.high - self._grid.low)
         self._dead_band = np.maximum(column("dead_band") - self._unnoticed, self._unnoticed * ROUNDING)
         self._moved_at = np.full(len(knobs), -math.inf)
+        self._turned_at = self._moved_at.copy()  # as `_moved_at`, without the writes that only repeat a value
         # The span that each knob has covered since it last stood still for `step_time`.
         self._lowest, self._highest = self.start.copy(), self.start.copy()
         self._worn = [i for i, knob in enumerate(knobs) if knob.dwell or knob.writes_per_hour]
@@ -57,7 +63,7 @@ class Guard:
         """Downtime is unknown, so none is assumed: the last run's moves still count."""
         for knob in np.flatnonzero(~np.isnan(intent.setting)).tolist():
             self.adopt(knob, intent.setting[knob])
-            self._moved_at[knob] = intent.uptime
+            self._moved_at[knob] = self._turned_at[knob] = intent.uptime
         self._lowest[:], self._highest[:] = -math.inf, math.inf  # how far they had just come is not stored
         for knob, times in self._writes.items():
             times.extend(intent.recent_writes.get(self._knobs[knob].name, ()))
@@ -119,7 +125,7 @@ class Guard:
             self._knobs[knob].name: [time for time in times if time > now - HOUR] + [now] * (knob in written)
             for knob, times in self._writes.items()
         }
-        return Intent(move.setting, now, recent)
+        return Intent(move.setting, now, recent, self.step_time)
 
     def wrote(self, move: Move, now: float) -> None:
         knobs = np.array(move.knobs, dtype=np.intp)
@@ -128,6 +134,8 @@ class Guard:
         self._lowest[knobs] = np.minimum(np.where(rested, before, self._lowest[knobs]), after)
         self._highest[knobs] = np.maximum(np.where(rested, before, self._highest[knobs]), after)
         self._moved_at[knobs] = now
+        if self._worn:
+            self._turned_at[knobs[(before != after) | np.isinf(self._turned_at[knobs])]] = now
         self.applied = move.setting
         for knob in self._writes.keys() & move.knobs:
             self._writes[knob].append(now)
@@ -141,7 +149,7 @@ class Guard:
             waits.append(Wait(float(until), "ramping, one max_step per settle time"))
         for index in set(self._worn).intersection(knobs):
             knob = self._knobs[index]
-            rested_at = float(self._moved_at[index]) + knob.dwell
+            rested_at = float(self._turned_at[index]) + knob.dwell
             waits += [Wait(rested_at, f"waiting for the dwell of {knob.name}", True), self.next_write(index)]
         longest = max(waits, default=None)
         return longest if longest and longest.until > now else None

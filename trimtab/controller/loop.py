@@ -12,7 +12,7 @@ from trimtab.controller.ending import Ending
 from trimtab.controller.equipment import Equipment
 from trimtab.controller.events import State, Status, Trial
 from trimtab.controller.goal import Goal
-from trimtab.controller.guard import Wait
+from trimtab.controller.guard import Wait, lasting
 from trimtab.controller.inbox import Inbox
 from trimtab.controller.operator import Operator
 from trimtab.controller.plan import Plan
@@ -56,6 +56,7 @@ class Loop:
         self.state: State = "tuning"
         self.reason, self.since = "starting", self.clock.wall()
         self._end_at = self.clock.now() + (plan.duration or math.inf)
+        self.asked_to_end = False
         self._ending: Ending | None = None
         self._abort: str | None = None  # ends the run at the safe values, at once
         self._fatal: str | None = None
@@ -130,7 +131,8 @@ class Loop:
             return {"ok": True, "error": None}
         try:
             if verb in ("stop", "safe"):
-                self._end(f"stopped by {command.source}", now, asked=True)
+                self.asked_to_end = True
+                self._end(f"stopped by {command.source}", now)
                 if verb == "safe":
                     self._abort = f"stopped by {command.source}; the knobs are at the safe setting"
             elif self._ending:
@@ -143,11 +145,13 @@ class Loop:
         self._recorder.notice("command", f"{' '.join([verb, *values])[:500]} from {command.source}")
         return {"ok": True, "error": None}
 
-    def _end(self, reason: str, now: float, asked: bool = False) -> None:
+    def _end(self, reason: str, now: float) -> None:
         if not self._ending:
             # An operator who has gone back to the start does not want the tuned setting left behind.
             at_end = "start" if (self.plan.at_end, self.memo.mode) == ("best", "revert") else self.plan.at_end
-            self._ending = Ending(reason, at_end, asked, self.equipment, self.counsel, self.aims, now)
+            self._ending = Ending(
+                reason, at_end, self.asked_to_end, self.equipment, self.counsel, self.aims, now
+            )
             self.trials.interrupt(reason)
             self.counsel.save_soon()
 
@@ -156,16 +160,15 @@ class Loop:
             self._end(f"its {self.trials.count} trials are done", now)
         elif now >= self._end_at:
             self._end("its time is up", now)
-        if danger := self._danger(now) or self._abort:
+        fault = self._fault(now)
+        if danger := fault or self._abort:
             self._actuators.make_safe(now)
             self.trials.interrupt(danger)
             if self._fatal:
                 self._end(danger, now)
             if self._ending:
-                return self._ending.deliver_safe_values(
-                    "stopped" if danger is self._abort else "faulted", danger, now
-                )
-            return "faulted", self._while(self._actuators.unsettled(now), danger)
+                return self._ending.deliver_safe_values("faulted" if fault else "stopped", danger, now)
+            return "faulted", lasting(danger, self._actuators.unsettled(now))
         if self._ending:
             return self._ending.ramp(now)
         if wait := self.equipment.start_up(now):
@@ -173,20 +176,16 @@ class Loop:
         held = self._conditions.hold(now, self.clock.wall())
         if self.memo.mode == "pause":
             self.trials.interrupt("paused")
-            return "paused", self._while(
-                self._actuators.unsettled(now), "paused by an operator, until `resume`"
-            )
+            return "paused", lasting("paused by an operator, until `resume`", self._actuators.unsettled(now))
         aim = HELD.get(self.memo.mode, "best")
         if self.memo.mode != "tune":
             held = Wait(math.inf, f"holding the {aim} setting for an operator, until `resume`")
         elif not (held := held or self._resting(now)):
             return "tuning", self.trials.advance(now)
         self.trials.interrupt(held.reason)
-        return "holding", self._while(
-            self._actuators.steer(self.aims.setting(aim), now), held.reason, held.until
-        )
+        return "holding", lasting(held.reason, held, self._actuators.steer(self.aims.setting(aim), now))
 
-    def _danger(self, now: float) -> str | None:
+    def _fault(self, now: float) -> str | None:
         """Why the knobs must be safe now. Also notes whether that ends the run."""
         equipment, trouble = self.equipment, self._recorder.trouble
         fault = self.memo.latch or self._actuators.fault or self.counsel.fault
@@ -213,10 +212,6 @@ class Loop:
                 self.trials.rest_until, "the last trial could not be measured, and will be tried again"
             )
         return None
-
-    @staticmethod
-    def _while(moving: Wait | None, reason: str, until: float = math.inf) -> Wait:
-        return Wait(min(moving.until, until) if moving else until, reason)
 
     def _enter(self, state: State, reason: str) -> None:
         if (state, reason) == (self.state, self.reason):

@@ -1,9 +1,17 @@
 """What the loop needs to know of a rig, with every default filled in. Durations are in seconds."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 Ending = Literal["best", "start", "safe"]
+
+
+def least_move(resolution: float, dead_band: float) -> float:
+    """The smallest change of a knob that is both legal and written."""
+    if resolution and dead_band > resolution:
+        return resolution * math.ceil(dead_band / resolution - 1e-9)
+    return max(resolution, dead_band)
 
 
 @dataclass(frozen=True)

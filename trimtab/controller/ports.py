@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 from trimtab.controller.commands import Command, Refused
 from trimtab.controller.events import Notice, Question, Status, Trial
-from trimtab.controller.records import Batch
+from trimtab.controller.records import Batch, Mark
 
 Result = TypeVar("Result")
 
@@ -107,5 +107,5 @@ class Store(Protocol):
     def save(self, batch: Batch) -> int:
         """Commits all of it or raises. Returns about how many bytes that wrote. Runs on a `Worker`."""
 
-    def set_latch(self, latched: bool) -> None:
+    def mark(self, mark: Mark, present: bool) -> None:
         """Stores this apart from the batches, so that it lasts even when they cannot be saved."""

@@ -8,7 +8,7 @@ from functools import partial
 
 from trimtab.controller.events import Notice, NoticeKind, Trial
 from trimtab.controller.ports import Clock, Store, Worker
-from trimtab.controller.records import Batch, Memo
+from trimtab.controller.records import Batch, Intent, Mark, Memo
 
 STALLED_AFTER = 10.0  # SD cards pause for seconds in normal use
 RETRY_AFTER = 5.0
@@ -24,11 +24,10 @@ class Recorder:
         self, store: Store, new_worker: Callable[[], Worker], clock: Clock, bytes_per_day: float = math.inf
     ) -> None:
         self._store, self._clock = store, clock
-        self._worker, self._latch_worker = (
-            new_worker(),
-            new_worker(),
-        )  # a stalled commit must not hold a latch
-        self._latched: bool | None = None
+        self._worker = new_worker()
+        self._mark_worker = new_worker()  # a stalled commit must not hold up a latch
+        self._marks: dict[Mark, bool] = {}
+        self._safe_ticket = 0
         self._batch: Batch | None = None
         self._saving: Batch | None = None  # stays set after a failure, until a retry succeeds
         self._job: Future[int] | None = None
@@ -65,9 +64,14 @@ class Recorder:
 
     def remember(self, memo: Memo) -> None:
         self.batch.memo = asdict(memo)
-        if self._latched != bool(memo.latch):
-            self._latched = bool(memo.latch)
-            self._latch_worker.submit(partial(self._store.set_latch, self._latched))
+        self._mark("latched", bool(memo.latch))
+
+    def going_safe(self, intent: Intent, now: float) -> None:
+        """Unless this is stored, the next run would replay the older intent."""
+        self.batch.intent, self._safe_ticket = intent, self._sent + 1
+        self.hurry(now)
+        if self.saved < self._safe_ticket:
+            self._mark("safe", True)
 
     def trial(self, trial: Trial) -> None:
         self.batch.trials.append(trial)
@@ -106,7 +110,14 @@ class Recorder:
             return
         self._paid_off_at = max(self._paid_off_at, now) + job.result() / self._bytes_per_day * DAY
         self.news += self._saving.trials
+        if self._saving.intent and self._sent >= self._safe_ticket:
+            self._mark("safe", False)
         self.saved, self._saving, self.trouble, self.trouble_since = self._sent, None, None, math.inf
+
+    def _mark(self, mark: Mark, present: bool) -> None:
+        if self._marks.get(mark) != present:
+            self._marks[mark] = present
+            self._mark_worker.submit(partial(self._store.mark, mark, present))
 
     def _complain(self, trouble: str, now: float) -> None:
         self.trouble, self.trouble_since = trouble, min(self.trouble_since, now)

@@ -8,6 +8,8 @@ from trimtab.controller.events import Notice, Status, Trial
 if TYPE_CHECKING:
     from trimtab.controller.arrays import Array
 
+# Facts that must last even when no commit succeeds. `safe`: the knobs went there after the stored intent.
+Mark = Literal["latched", "safe"]
 Mode = Literal["tune", "pause", "hold", "revert", "set"]
 
 
@@ -45,6 +47,7 @@ class Intent:
     setting: "Array"  # NaN for a knob that has never been written
     uptime: float
     recent_writes: dict[str, list[float]]  # uptimes, for the knobs that have a budget of writes
+    step_time: float  # the pace of a ramp, which `settle = "auto"` has to learn
 
 
 @dataclass

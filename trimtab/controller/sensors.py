@@ -94,8 +94,8 @@ class Sensors:
         for gauge in filter(None, map(self.by_name.get, names)):
             if absence:
                 gauge.fresh_until = min(gauge.fresh_until, at)
-                gauge.problem = gauge.problem if gauge.sensor.on_change else absence
-            elif gauge.holds():
+                gauge.problem = absence
+            elif gauge.holds() and not gauge.stale(at):  # a change may have been missed while it was away
                 gauge.fresh_until = at + gauge.max_age
 
     def open_window(self, now: float) -> None:

@@ -25,8 +25,9 @@ class Steadiness:
 
     def reached(self, now: float) -> bool:
         """Takes a sample once every sensor has reported again."""
-        heard = [gauge.at > self._sampled_at or gauge.holds() for gauge in self._gauges]
-        if not all(heard) or now <= self._sampled_at + self._spacing:
+        # The silence of a sensor that reports only changes looks the same on a slow plant and a steady one.
+        heard = [gauge.at > self._sampled_at and not gauge.sensor.on_change for gauge in self._gauges]
+        if not (heard and all(heard)) or now <= self._sampled_at + self._spacing:
             return False
         self._sampled_at = now
         self._samples.append([gauge.value for gauge in self._gauges])

@@ -12,7 +12,7 @@ from trimtab.controller.counsel import Counsel
 from trimtab.controller.equipment import Equipment, listed
 from trimtab.controller.events import Trial, TrialKind
 from trimtab.controller.goal import Goal
-from trimtab.controller.guard import Wait
+from trimtab.controller.guard import Wait, lasting
 from trimtab.controller.plan import Plan
 from trimtab.controller.ports import Clock
 from trimtab.controller.recheck import REMEMBERED, REST, Recheck
@@ -144,10 +144,10 @@ class Trials:
 
     def _ramp(self, now: float) -> Wait | None:
         assert self.target is not None
+        if down := self._equipment.down():
+            return lasting(f"waiting for {down}", self._actuators.unsettled(now))
         if wait := self._actuators.steer(self.target, now):
             return wait
-        if down := self._equipment.down():
-            return Wait(math.inf, f"waiting for {down}")
         self._arrived_at, self._upsets = now, self._count_upsets()
         self._equipment.peak[:] = np.nan
         self._steadiness.begin(now)
@@ -160,7 +160,7 @@ class Trials:
         if now < until and not (plan.settle is None and self._steadiness.reached(now)):
             return Wait(until, "settling" if plan.settle is not None else "waiting for steady readings")
         if plan.settle is None:
-            self._equipment.guard.step_time = now - self._arrived_at
+            self._equipment.guard.step_time = max(now - self._arrived_at, self._steadiness.usual or 0)
         self._sensors.open_window(now)
         for link in self._equipment.links.values():
             link.measure(self._number + 1)
@@ -231,7 +231,7 @@ class Trials:
         self._phase, self.target = self._choose, None
 
     def _is_start(self) -> bool:
-        return self.target is not None and np.allclose(self.target, self._equipment.guard.start, 1e-9, 0)
+        return np.allclose(self._equipment.guard.applied, self._equipment.guard.start, 1e-9, 0)
 
     def _compare(self, trial: Trial, now: float) -> None:
         memo = self._memo

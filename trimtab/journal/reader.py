@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from trimtab.controller.events import Notice, Status, Trial
+from trimtab.controller.records import Mark
 from trimtab.errors import TrimtabError
 from trimtab.journal.schema import APPLICATION_ID, FILE_NAME, TRIAL_COLUMNS, VERSION, Layout
 
@@ -56,6 +57,9 @@ class Reader:
         packed = self.value("documents", key)
         return packed and json.loads(zlib.decompress(packed))
 
+    def marked(self, mark: Mark) -> bool:
+        return self.path.with_name(mark).exists()
+
     def progress(self) -> dict[str, int]:
         """How many trials have been run under each layout, by its id."""
         return json.loads(self.value("cursors", "progress") or "{}")
@@ -67,20 +71,20 @@ class Reader:
             return None
         status: Status = saved["status"]
         status["trials"] += sum(self.progress().values()) - saved["run"]
-        status["latched"] = bool((self.document("memo") or {}).get("latch"))
+        status["latched"] = self.marked("latched") or bool((self.document("memo") or {}).get("latch"))
         if intent := self.intent():
             status["applied"] = dict(intent[1])
         return status
 
-    def intent(self) -> tuple[Layout, dict[str, float], float, dict[str, list[float]]] | None:
-        """The last one: its layout, its setting by name, its uptime and the recent writes."""
+    def intent(self) -> tuple[Layout, dict[str, float], list[Any]] | None:
+        """The last one: its layout, its setting by name, and the other fields of `Intent`."""
         if not (saved := self.value("cursors", "intent")):
             return None
         head, _, packed = saved.partition(b"\n")
-        key, uptime, recent_writes = json.loads(head)
+        key, *rest = json.loads(head)
         layout = self.layouts()[key]
         values = struct.unpack(f"<{len(layout.knobs)}d", packed)
-        return layout, dict(zip(layout.knobs, values, strict=True)), uptime, recent_writes
+        return layout, dict(zip(layout.knobs, values, strict=True)), rest
 
     def layouts(self) -> dict[int, Layout]:
         return {key: Layout.from_json(text) for key, text in self.query("SELECT id, layout FROM layouts")}

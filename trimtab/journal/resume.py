@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import math
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -13,7 +15,7 @@ from trimtab.controller.events import Trial
 from trimtab.controller.goal import Goal, column_labels
 from trimtab.controller.plan import Plan
 from trimtab.controller.records import Intent, Memo, Past
-from trimtab.journal.reader import Reader
+from trimtab.journal.reader import Damaged, Reader
 from trimtab.journal.schema import Layout
 
 if TYPE_CHECKING:  # it brings numba, which importing a CSV file does not need
@@ -40,11 +42,15 @@ class History:
         self._reader, self._plan = reader, plan
         self.layout = layout_of(plan, goal)
         self._layouts = reader.layouts()
+        in_limits = goal.targets_in_limits()
+        self._movable_targets = {
+            n for n, places in goal.target_places.items() if in_limits.isdisjoint(places)
+        }
         required = (plan.sensors[place] for place in goal.sensed)
         self._required = [sensor.name for sensor in required if not sensor.optional] + self.layout.contexts
         self.remarks: list[str] = []  # what was set aside, and why
 
-    def past(self, latched: bool) -> Past:
+    def past(self) -> Past:
         counted = 0
         progress = self._reader.progress()
         for key, count in progress.items():
@@ -60,16 +66,20 @@ class History:
         last = self._reader.query("SELECT uptime, cost FROM trials ORDER BY id DESC LIMIT 1")
         uptime, cost = last[0] if last else (None, None)
         uptime = max(uptime or 0.0, intent.uptime if intent else 0.0)
-        return Past(self._memo(latched), intent, counted, sum(progress.values()), cost, uptime)
+        return Past(self._memo(), intent, counted, sum(progress.values()), cost, uptime)
 
     def adviser(self, build: Callable[[], Adviser]) -> Adviser:
         """From the snapshot and the trials after it, or else from the trials that still apply."""
-        adviser = self._restored(build)
-        if not adviser:
-            adviser = build()
-            trials = list(self._applicable(self._reader.span()[1] - RECALLED))
-            if trials:
-                adviser.recall(trials)
+        try:
+            if not (adviser := self._restored(build)):
+                adviser = build()
+                if trials := list(self._applicable(self._reader.span()[1] - RECALLED)):
+                    adviser.recall(trials)
+        except (Damaged, zlib.error, json.JSONDecodeError):
+            raise
+        except Exception as error:  # it would fail again at every start
+            self.remarks.append(f"the tuner starts afresh, since it failed on the earlier trials: {error!r}")
+            return build()
         return adviser
 
     def _restored(self, build: Callable[[], Adviser]) -> Adviser | None:
@@ -135,18 +145,20 @@ class History:
     def _intent(self) -> Intent | None:
         if not (saved := self._reader.intent()):
             return None
-        old, values, uptime, recent_writes = saved
+        old, values, rest = saved
         setting = np.array([values.get(name, math.nan) for name in self.layout.knobs])
         for index, name in enumerate(self.layout.knobs):
             if self._unit_changed(old, name):
                 setting[index] = math.nan
-        return Intent(setting, uptime, recent_writes)
+        if self._reader.marked("safe"):
+            setting = np.array([knob.safe for knob in self._plan.knobs])
+        return Intent(setting, *rest)
 
-    def _memo(self, latched: bool) -> Memo:
+    def _memo(self) -> Memo:
         saved = self._reader.document("memo") or {}
         old = self._layouts.get(saved.pop("layout", None), self.layout)
         memo = Memo(**saved)
-        if latched and not memo.latch:
+        if self._reader.marked("latched") and not memo.latch:
             memo.latch = "a limit was breached while the journal could not record it"
         ranges = {knob.name: (knob.low, knob.high) for knob in self._plan.knobs}
         for values in (memo.chosen, memo.frozen):
@@ -155,7 +167,11 @@ class History:
                     self.remarks.append(f"the operator's value for {name} no longer applies")
                     del values[name]
         # An operator's target stands until the rig file gives that target another value.
-        memo.targets = {n: v for n, v in memo.targets.items() if old.targets[n] == self.layout.targets.get(n)}
+        memo.targets = {
+            n: v
+            for n, v in memo.targets.items()
+            if n in self._movable_targets and old.targets[n] == self.layout.targets.get(n)
+        }
         if not old.same_goal(self.layout) or self._obstacle(old):
             memo.forget_comparisons()
         start = {knob.name: knob.start for knob in self._plan.knobs}

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 VERSION = 1  # SQLite's user_version
 APPLICATION_ID = 0x74726D74  # "trmt"
 FILE_NAME = "journal.sqlite"
-LATCH_NAME = "latched"  # an empty file fits on a full disk, and outlives a damaged journal
 PAGE_SIZE = 1024  # a commit rewrites whole pages, so small ones spare an SD card
 
 TABLES = """

@@ -12,14 +12,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from trimtab.controller.events import Notice, Trial
-from trimtab.controller.records import Batch, Memo
+from trimtab.controller.records import Batch, Mark, Memo
 from trimtab.errors import TrimtabError
 from trimtab.journal.lock import exclusive
 from trimtab.journal.reader import Reader, check_version
 from trimtab.journal.schema import (
     APPLICATION_ID,
     FILE_NAME,
-    LATCH_NAME,
     PAGE_SIZE,
     TABLES,
     TRIAL_COLUMNS,
@@ -82,10 +81,6 @@ class Journal:
             self._sync()
             self._cleanup.close()
 
-    @property
-    def latched(self) -> bool:
-        return (self.folder / LATCH_NAME).exists()
-
     def use(self, layout: Layout) -> None:
         known = {other.to_json(): key for key, other in self.reader.layouts().items()}
         text = layout.to_json()
@@ -105,10 +100,11 @@ class Journal:
             self._sync_soon()
         return written
 
-    def set_latch(self, latched: bool) -> None:
-        if latched != self.latched:
-            marker = self.folder / LATCH_NAME
-            marker.touch() if latched else marker.unlink()
+    def mark(self, mark: Mark, present: bool) -> None:
+        """As an empty file, which fits on a full disk and outlives a damaged journal."""
+        if present != self.reader.marked(mark):
+            file = self.folder / mark
+            file.touch() if present else file.unlink()
             _fsync(self.folder)
 
     def add_imported(self, rows: Iterable[tuple[bytes, Trial]]) -> int:
@@ -136,7 +132,7 @@ class Journal:
         if batch.notices:
             sizes += [self._add_notices(batch.notices)]
         if intent := batch.intent:
-            head = json.dumps([self._layout, intent.uptime, intent.recent_writes]).encode()
+            head = json.dumps([self._layout, intent.uptime, intent.recent_writes, intent.step_time]).encode()
             sizes += [self._put("cursors", "intent", head + b"\n" + _packed(intent.setting))]
         if batch.memo:
             sizes += [self._put_document("memo", batch.memo | {"layout": self._layout})]
@@ -238,7 +234,7 @@ def clear_latch(folder: Path, now: float) -> bool:
         saved = journal.reader.document("memo") or {}
         journal._layout = saved.pop("layout", 0)
         memo = Memo(**saved)
-        if not (memo.latch or journal.latched):
+        if not (memo.latch or journal.reader.marked("latched")):
             return False
         memo.unlatch()
         status = journal.reader.status()
@@ -248,5 +244,5 @@ def clear_latch(folder: Path, now: float) -> bool:
             journal.save(
                 Batch([], [Notice(now, "command", "reset, with no run up")], memo=asdict(memo), status=status)
             )
-            journal.set_latch(False)
+            journal.mark("latched", False)
         return True
