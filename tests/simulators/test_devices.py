@@ -19,11 +19,11 @@ from trimtab.simulators.rehearsal import Rehearsal, trial_length
 @pytest.mark.parametrize(
     ("name", "wire"), [*((name, "serial") for name in presets.NAMES), ("heating", "mqtt")]
 )
-def test_a_preset_runs_over_its_real_links(name, wire, broker):
+def test_a_preset_runs_over_its_real_links(name, wire, broker, tmp_path):
     rig = parse(redirect.on_a_wire(parse(presets.text(name), Path(name)), wire), Path(name))
     rehearsal, address = Rehearsal(rig), (broker.host, broker.port)
     speed = trial_length(rig) / 0.3
-    with Stage(rig, rehearsal, RealClock(speed=speed), address) as stage:
+    with Stage(rig, rehearsal, RealClock(speed=speed), tmp_path, address) as stage:
         server = threading.Thread(target=stage.serve)
         server.start()
         try:
@@ -37,6 +37,7 @@ def test_a_preset_runs_over_its_real_links(name, wire, broker):
     assert (status["state"], len(trials)) == ("stopped", 3)
     assert trials[0].setting.tolist() != trials[2].setting.tolist()
     assert all(trial.failure is None for trial in trials)
+    assert not list(tmp_path.iterdir())
 
 
 PLACES = [

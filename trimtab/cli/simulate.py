@@ -94,7 +94,7 @@ def simulate(
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="trimtab-")))
         if not address and any(link.kind == "mqtt" for link in loaded.links.values()):
             address = stack.enter_context(private_broker(folder))
-        stage = stack.enter_context(Stage(loaded, rehearsal, RealClock(speed=speed), address))
+        stage = stack.enter_context(Stage(loaded, rehearsal, RealClock(speed=speed), folder, address))
         stack.enter_context(signals_stop(lambda command: stage.end()))
         copy = folder / f"{loaded.path.stem}.toml"
         copy.write_text(redirect.redirected(loaded, stage.ports, address, speed, rehearsal.interval), "utf-8")

@@ -5,6 +5,7 @@ import threading
 import tty
 from collections import defaultdict
 from contextlib import suppress
+from pathlib import Path
 from select import select
 
 from trimtab.controller.ports import Clock
@@ -20,7 +21,7 @@ GLANCE = 0.1  # between looks at whether to close, in seconds
 
 
 class SerialDevice(Device):
-    def __init__(self, plan: SerialPlan, rehearsal: Rehearsal, clock: Clock) -> None:
+    def __init__(self, plan: SerialPlan, rehearsal: Rehearsal, clock: Clock, port: Path) -> None:
         super().__init__(plan, rehearsal, clock)
         self._settings = plan.settings
         members = templates.vectors(plan.knobs)
@@ -39,12 +40,15 @@ class SerialDevice(Device):
         self._far, self._near = os.openpty()
         tty.setraw(self._near)
         os.set_blocking(self._far, False)
-        self.port = os.ttyname(self._near)
+        # A run that outlives us keeps reopening its port, and a pty's own name passes to the next terminal.
+        self._port = port
+        port.symlink_to(os.ttyname(self._near))
         self._closing = threading.Event()
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
 
     def close(self) -> None:
+        self._port.unlink()
         self._closing.set()
         self._listener.join()
         os.close(self._far)
@@ -55,7 +59,7 @@ class SerialDevice(Device):
         while not self._closing.is_set():
             if select([self._far], [], [], GLANCE)[0]:
                 for line in splitter.feed(os.read(self._far, 4096)):
-                    self.hear(self.port, decoded(line))
+                    self.hear("", decoded(line))
 
     def _answer(self, address: str, text: str) -> None:
         if text in self._answers:

@@ -3,6 +3,7 @@
 import math
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
 from trimtab.configs.rig import Rig
@@ -16,12 +17,14 @@ from trimtab.simulators.rehearsal import Rehearsal
 
 
 class Stage:
-    """`broker` takes the place of every broker in the rig file. `ports` has a pty for each serial link."""
+    """`broker` stands for every broker in the rig file. Each serial link gets one of `ports` in `folder`."""
 
-    def __init__(self, rig: Rig, rehearsal: Rehearsal, clock: Clock, broker: tuple[str, int] | None) -> None:
+    def __init__(
+        self, rig: Rig, rehearsal: Rehearsal, clock: Clock, folder: Path, broker: tuple[str, int] | None
+    ) -> None:
         self._rig, self._rehearsal, self._clock, self._broker = rig, rehearsal, clock, broker
         self._devices: list[Device] = []
-        self._ended = False
+        self._folder, self._ended = folder, False
         self.ports: dict[str, str] = {}
         for name, link in rig.links.items():
             if link.kind not in ("serial", "mqtt") or any(sensor.address.pattern for sensor in link.sensors):
@@ -35,11 +38,14 @@ class Stage:
             for name, plan in self._rig.links.items():
                 device: Device
                 if plan.kind == "serial":
-                    device = SerialDevice(plan, self._rehearsal, self._clock)
-                    self.ports[name] = device.port
+                    port = self._folder / f"tty{len(self.ports)}"
+                    device = SerialDevice(plan, self._rehearsal, self._clock, port)
+                    self.ports[name] = str(port)
                 else:
                     assert self._broker
-                    settings = BrokerSettings(host=self._broker[0], port=self._broker[1])
+                    settings = BrokerSettings.model_validate(
+                        {"host": self._broker[0], "port": self._broker[1]}
+                    )
                     device = MqttDevice(replace(plan, settings=settings), self._rehearsal, self._clock)
                 stack.callback(device.close)
                 device.open()
