@@ -128,3 +128,21 @@ def test_failures_that_have_no_place_block_nothing_for_long(fails):
     tuner = Tuner([(0, 1)] * 2, [0.2, 0.2], "ndcao", budget=150)
     drive(tuner, lambda x: None if fails(tuner.trials) else ((x - 0.7) ** 2).sum(), 150)
     assert tuner.best == pytest.approx([0.7, 0.7], abs=0.03)
+
+
+def test_after_a_spike_best_claims_no_cost_of_another_place_and_tuning_recovers():
+    tuner = Tuner(
+        [(0, 1)],
+        [0.2],
+        max_step=0.25,
+        cost=lambda room, x: (room[..., 0] - 21) ** 2,
+        limits=lambda room, x: room - 26,
+        margin=True,
+    )
+    drive(tuner, lambda x: 15 + 10 * x, 25)
+    tuner.tell(tuner.ask(), None, past=True, peak=[50])
+    tuner.move_to([0])
+    setting, cost, _ = tuner.estimate
+    assert np.isnan(cost) or cost == pytest.approx((10 * setting[0] - 6) ** 2, abs=1)
+    drive(tuner, lambda x: 15 + 10 * x, 15)
+    assert tuner.best == pytest.approx(0.6, abs=0.02)

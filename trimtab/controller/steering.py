@@ -6,13 +6,15 @@ import numpy as np
 
 from trimtab.controller.arrays import Array
 from trimtab.controller.grid import advance
-from trimtab.controller.method import Method, Observation
+from trimtab.controller.method import Estimate, Method, Observation
 from trimtab.controller.objectives.objective import Objective
 from trimtab.controller.region import Region
 from trimtab.controller.space import Space
 from trimtab.controller.state import Stateful
 
 PENALTY = 0.2  # the slope of the cost outside the allowed region, as a share of its usual slope
+RECENT = 16  # trials
+NEAR = 0.02  # of a knob's range
 MEMORY = 0.9  # per trial, of that usual slope
 
 
@@ -27,7 +29,7 @@ class Steering(Stateful):
         "_target",
         "_arrived",
         "_moved",
-        "_last",
+        "_recent",
         "_travel",
     )
 
@@ -45,7 +47,7 @@ class Steering(Stateful):
         self._arrived = False  # whether the pending ask is the one that answers the method
         self._moved = False  # whether the region made that answer come from elsewhere
         self._misled = False  # whether the method remembers any such answer
-        self._last: Array | None = None  # the previous trial's point and cost, while the region restricts
+        self._recent = np.empty((0, self._axes + 1))  # points and costs, while the region restricts
         self._travel = np.zeros(2)  # recent distance moved, and change of cost
 
     def ask(self) -> None:
@@ -89,6 +91,17 @@ class Steering(Stateful):
         if done:
             self._wanted = self._target = None
 
+    def settle(self, estimate: Estimate) -> Estimate:
+        """The allowed setting for an estimate, in the user's units."""
+        region = self._region
+        wanted = np.where(np.isnan(estimate.point), region.anchor, estimate.point)
+        point = region.project(wanted, lasting=True)
+        if np.abs(region.grid.snap(point) - region.grid.snap(wanted)).max(initial=0) > NEAR:
+            # The estimate's cost is of another place. Recent trials may know this one's.
+            costs = self._recent[np.abs(self._recent[:, :-1] - point).max(axis=1) <= 2 * NEAR, -1]
+            estimate = Estimate(point, float(np.median(costs)) if len(costs) else math.nan, math.nan)
+        return estimate._replace(point=self._space.legal(point))
+
     def move_to(self, setting: Array) -> None:
         self.setting, self.pending, self._begun = setting, False, True
         self._region.anchor = self._space.to_cube(setting)
@@ -126,9 +139,7 @@ class Steering(Stateful):
         self._moved = math.dist(wanted, region.anchor) > 1e-9
 
     def _note_slope(self, point: Array, cost: float) -> None:
-        if self._last is not None:
-            self._travel = MEMORY * self._travel + (
-                math.dist(point, self._last[:-1]),
-                abs(cost - self._last[-1]),
-            )
-        self._last = np.append(point, cost)
+        if len(self._recent):
+            *before, its_cost = self._recent[-1]
+            self._travel = MEMORY * self._travel + (math.dist(point, before), abs(cost - its_cost))
+        self._recent = np.vstack([self._recent, np.append(point, cost)])[-RECENT:]

@@ -184,11 +184,8 @@ class Tuner(Stateful):
     @property
     def estimate(self) -> Estimate:
         """The setting to use now, the cost expected there, and that cost's standard error."""
-        point, cost, uncertainty = (
-            self._objective.estimate(self._method) if self._objective else self._method.estimate()
-        )
-        point = self._region.project(np.where(np.isnan(point), self._region.anchor, point), lasting=True)
-        return Estimate(self._space.legal(point), cost, uncertainty)
+        objective, method = self._objective, self._method
+        return self._steering.settle(objective.estimate(method) if objective else method.estimate())
 
     @property
     def best(self) -> Array:
