@@ -50,7 +50,7 @@ def _reckoning() -> Iterator[None]:
 
 class Climber(Method):
     STATE = (
-        *("_log", "_model", "_repriced", "_best", "_trail", "_reach", "_lag"),
+        *("_log", "_model", "_repriced", "_best", "_trail", "_reach", "_lag", "_settles"),
         *("_queue", "_repeating", "_round", "_rounds", "_context"),
     )
 
@@ -64,6 +64,7 @@ class Climber(Method):
         self._trail = problem.start.copy()  # where the best setting lately was
         self._reach = 0.1  # how unsure the best setting is, in the model's metric
         self._lag = np.zeros(len(ECHO_POLES))
+        self._settles = False  # whether a lone cost is modelled, and does not lag
         self._queue: list[Array] = []  # the rest of this round's probes
         self._repeating = False  # whether this round repeats each probe
         self._round, self._rounds = 1, 0  # the trials in this round, and the rounds so far
@@ -80,8 +81,7 @@ class Climber(Method):
     @property
     def plain(self) -> bool:
         """Whether there is one cost to go by, which settles within a trial, and no limit to beware of."""
-        lone = bool(self._model.groups) and self._model.lone
-        return lone and self._lag.sum() < LEAST_LAG and not self.problem.region.restricted
+        return self._settles and not self.problem.region.restricted
 
     def catch_up(self) -> Array:
         """Learns from trials that others have asked for, and returns the best setting."""
@@ -171,6 +171,8 @@ class Climber(Method):
             return [opening.opening_step(model, self._best.point, self._log.clock)]
 
         self._reach, self._lag = float(np.clip(local.unsure, 1e-3, 0.2)), model.fits[0].evidence.hyper.lag
+        warp = local.landscape.warp
+        self._settles = bool(warp and self._lag.sum() + warp.carry < LEAST_LAG)
         # One cost says so little that a probe must be acted on in the very next round, by the same agent.
         if model.lone and not np.array_equal(free := self._turn(), local.landscape.free):
             local = Expansion(

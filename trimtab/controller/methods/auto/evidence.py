@@ -34,7 +34,7 @@ def profile(
 
 
 class Evidence:
-    """`misfit` is minus the log marginal likelihood. The pieces are kept for its gradient and for forecasts."""
+    """`misfit` is minus the log marginal likelihood. The pieces are kept for its gradient and forecasts."""
 
     def __init__(self, sample: Sample, hyper: Hyper, columns: Indices, wires: Wires) -> None:
         self.sample, self.hyper, self.columns, self.wires = sample, hyper, columns, wires
@@ -44,14 +44,14 @@ class Evidence:
         self.places = hyper.place(self.inputs)
         self.bowl = (self.places[:, :knobs] ** 2).sum(1)
 
-        self.warp = Warp(sample.tested, hyper.warp) if hyper.prior.lone else None
+        self.warp = Warp(sample, hyper.warp) if hyper.prior.lone else None
         targets, self.steep = sample.values[:, columns], np.ones(rows)  # `steep` is the warp's slope, squared
         if self.warp:
-            targets, slope = self.warp.forward(targets)
-            self.steep, self.leads, self.spread = slope[:, 0] ** 2, self.bowl[:, None], 0.0
+            targets, self.steep = self.warp.targets[:, None], self.warp.slopes**2
+            self.leads, self.spread = self.bowl[:, None], 0.0
         else:
             self.leads, self.spread = wires.leads(self.inputs), (GAIN_SPREAD * of["lead"]) ** 2
-        self.middle, self.live = targets.mean(0), np.ptp(targets, axis=0) > 0
+        self.middle, self.live = targets.mean(0), np.ptp(sample.values[:, columns], axis=0) > 0
         self.targets = targets - self.middle
         self.noise = of["noise"] * self.steep / sample.repeats + of["warped_noise"]
 
@@ -69,7 +69,7 @@ class Evidence:
         self.white_errors = y * self.sharpness - p * self.gains
         self.weights = self.whiten.T @ self.white_errors
         self.misfits = (misfits - np.log(self.whiten.diagonal()).sum()) * self.live
-        self.misfit = float(self.misfits.sum() - np.log(self.steep) @ sample.inside / 2)
+        self.misfit = float(self.misfits.sum() - (self.warp.log_jacobian if self.warp else 0))
 
     def _kernel(self) -> Array:
         sample, of = self.sample, self.hyper.of

@@ -27,8 +27,8 @@ def misfit_gradient(evidence: Evidence) -> Array:
     by_place[:, : prior.knobs] += 2 * by_bowl[:, None] * places[:, : prior.knobs]
     by_input = hyper.pull_back(evidence.inputs, by_place, gradient)
     by_input[:, prior.knobs :] += 2 * of["context"] * (by_kernel @ evidence.context)
-    if prior.lone:
-        gradient[prior.at["warp"]] = _by_warp(evidence, by_kernel.diagonal())
+    if evidence.warp:
+        gradient[prior.at["warp"]] = _by_warp(evidence, evidence.warp, by_kernel.diagonal())
     else:
         by_input[:, : prior.knobs] += evidence.wires.back(by_leads)
     by_lag = np.einsum("tpi,ti->p", sample.echoes, by_input)
@@ -74,12 +74,15 @@ def _by_logarithms(evidence: Evidence, by_kernel: Array) -> dict[str, float]:
     return by
 
 
-def _by_warp(evidence: Evidence, by_noise: Array) -> list[float]:
+def _by_warp(evidence: Evidence, warp: Warp, by_noise: Array) -> list[float]:
     sample, hyper, weights = evidence.sample, evidence.hyper, evidence.weights[:, 0]
     by_target = (weights - weights.mean()) * evidence.sharpness
-    by_steep = hyper.of["noise"] * by_noise / sample.repeats - 0.5 * sample.inside / evidence.steep
-    nudged = [Warp(sample.tested, hyper.warp + nudge).forward(sample.costs) for nudge in NUDGE * np.eye(2)]
+    by_steep = hyper.of["noise"] * by_noise / sample.repeats
+
+    def misfit(warp: Warp) -> float:
+        return by_target @ warp.targets + by_steep @ warp.slopes**2 - warp.log_jacobian
+
+    here = misfit(warp)
     return [
-        (by_target @ (targets - evidence.targets[:, 0]) + by_steep @ (slope**2 - evidence.steep)) / NUDGE
-        for targets, slope in nudged
+        (misfit(Warp(sample, hyper.warp + nudge)) - here) / NUDGE for nudge in NUDGE * np.eye(len(hyper.warp))
     ]

@@ -11,7 +11,7 @@ from trimtab.controller.methods.auto.gradient import misfit_gradient
 from trimtab.controller.methods.auto.hyper import Hyper
 from trimtab.controller.methods.auto.prior import Prior
 from trimtab.controller.methods.auto.sample import Sample
-from trimtab.controller.methods.auto.wires import Wires
+from trimtab.controller.methods.auto.wires import Wires, Wiring
 from trimtab.controller.methods.auto.wiring import rewire
 
 MOST_GROUPS = 3
@@ -26,10 +26,10 @@ class Group(NamedTuple):
     scores: Array  # the hyperparameters, as `Prior` counts them
     curvature: Array  # what L-BFGS remembers
     habit: Array  # the long-run mean of the scores, which stands in for trials no longer remembered
-    wiring: Array  # [knob, sensor]: 1 or -1 at each sensor's main knobs
+    wiring: Wiring
 
     @classmethod
-    def new(cls, columns: Indices, scores: Array, wiring: Array) -> "Group":
+    def new(cls, columns: Indices, scores: Array, wiring: Wiring) -> "Group":
         return cls(columns, scores, np.empty((0, 2, len(scores))), scores, wiring)
 
     def restarted(self, scores: Array) -> "Group":
@@ -51,7 +51,7 @@ class Fit(NamedTuple):
 class Fitter:
     """Weighs and improves groups on one sample. `loyalty` is the precision of a prior at each habit."""
 
-    def __init__(self, sample: Sample, prior: Prior, hinted: Array, loyalty: float) -> None:
+    def __init__(self, sample: Sample, prior: Prior, hinted: Wiring, loyalty: float) -> None:
         self.sample, self.prior, self.hinted, self.loyalty = sample, prior, hinted, loyalty
 
     def weigh(self, group: Group) -> Fit:

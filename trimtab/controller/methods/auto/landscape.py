@@ -13,7 +13,7 @@ from trimtab.controller.methods.auto.trials import COST
 
 
 class Outlook:
-    """The forecasts of every group of sensors at some settings. Spreads have the group as their first axis."""
+    """The forecasts of every group of sensors at some settings. The first axis of a spread is the group."""
 
     def __init__(self, parts: list[Forecast]) -> None:
         self.parts = parts

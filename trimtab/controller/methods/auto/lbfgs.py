@@ -20,7 +20,7 @@ def improve(
     memory: Array,
     steps: int,
 ) -> tuple[Array, Payload, Array]:
-    """Lowers `judge`, which gives a loss and its gradient. `memory` holds past moves and changes of gradient."""
+    """Lowers the loss that `judge` gives with its gradient. `memory` pairs moves with changes of gradient."""
     point, shrink = start, 1.0
     loss, gradient = judge(point, payload)
     for _ in range(steps):
@@ -42,7 +42,7 @@ def improve(
 
 def _newton(gradient: Array, memory: Array) -> Array:
     if not len(memory):
-        return gradient / max(1.0, np.linalg.norm(gradient))
+        return gradient / max(1.0, float(np.linalg.norm(gradient)))
     direction, shares = gradient.copy(), []
     curvatures = (memory[:, 0] * memory[:, 1]).sum(1)
     for (move, change), curvature in zip(memory[::-1], curvatures[::-1], strict=True):

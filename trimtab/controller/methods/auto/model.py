@@ -13,6 +13,7 @@ from trimtab.controller.methods.auto.sample import Sample
 from trimtab.controller.methods.auto.screening import agree, jump_moment, wild_rows
 from trimtab.controller.methods.auto.subject import price, sensors_to_model
 from trimtab.controller.methods.auto.trials import COST, Trials, joined
+from trimtab.controller.methods.auto.wires import Wiring
 from trimtab.controller.state import Stateful
 
 JUMP_ODDS = 8.0  # natural logarithm of the evidence that it takes to believe in a sudden change
@@ -89,7 +90,7 @@ class Model(Stateful):
         worth[-int(RECENT * rows) :] = np.inf
         self.trials = self.trials.take(np.sort(np.argsort(worth, kind="stable")[-rows:]))
 
-    def _hinted(self, trials: Trials) -> Array:
+    def _hinted(self, trials: Trials) -> Wiring:
         wiring = np.zeros((self.problem.knobs, trials.values.shape[1]), dtype=np.int8)
         for knob, sensor, sign in self.problem.hints if self.problem.cost else ():
             wiring[knob, sensor] = sign
@@ -101,9 +102,9 @@ class Model(Stateful):
         if cost is not None:
             costs = price(cost, trials.values[:, :COST], trials.inputs[:, :knobs])
             if (priced := np.isfinite(costs)).any():
-                trials = trials._replace(values=np.column_stack([trials.values[:, :COST], costs])).take(
-                    priced
-                )
+                trials = trials._replace(
+                    values=np.column_stack([trials.values[:, :COST], costs]), before=np.roll(costs, 1)
+                ).take(priced)
             sensors = sensors_to_model(cost, trials.values[-1, :COST], trials.inputs[-1, :knobs])
             columns = sensors if len(sensors) else columns
         if not (self.groups and np.array_equal(columns, np.sort(self.columns))):

@@ -60,7 +60,7 @@ class Prior:
         mixing_width = MIXING_WIDTH * np.sqrt(2 / knobs) * min(1, 5 / knobs) ** 0.7
         blocks = {  # the means, and their standard deviations; context comes last, as it may begin late
             "positive": (np.log(medians), widths),
-            "warp": (np.zeros(2), WARP_WIDTH),
+            "warp": (np.log([1, 1, LAG[0]]), np.array([WARP_WIDTH, WARP_WIDTH, LAG[1]])),
             "lag": (np.full(len(ECHO_POLES), np.log(LAG[0])), LAG[1]),
             "stretch": (np.zeros(knobs), STRETCH_WIDTH),
             "mixing": (np.zeros(mixed * mixed), mixing_width),
@@ -73,13 +73,18 @@ class Prior:
         self.at = dict(zip(blocks, map(slice, [0, *ends], ends), strict=False))
 
     def rivals(self, scores: Array, repeated: bool) -> list[Array]:
-        """Fresh starts with the same metric: a plant that lags, and one whose scatter is fine detail."""
+        """Fresh starts with the same metric: a plant that lags, a cost that does, noise for detail or back."""
         fresh = _with(scores, slice(self.at["lag"].stop), 0.0)
         rivals = []
         if not self._lags(scores):
             rivals.append(_with(fresh, self.at["lag"].start + 1, LAGGING))
-        if repeated and scores[self.names.index("noise")] > 0.5:
-            rivals.append(_with(fresh, self.names.index("rough"), 1.7))
+        if self.lone and scores[carry := self.at["warp"].stop - 1] < LAGGING - 1:
+            rivals.append(_with(fresh, carry, LAGGING - 0.3))
+        noise, rough = self.names.index("noise"), self.names.index("rough")
+        if scores[rough] > 0.5:
+            rivals.append(_with(fresh, noise, 1.7))
+        elif repeated and scores[noise] > 0.5:
+            rivals.append(_with(fresh, rough, 1.7))
         return rivals
 
     def variants(self, scores: Array) -> list[Array]:

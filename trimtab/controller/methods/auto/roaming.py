@@ -36,7 +36,7 @@ def _hilly(landscape: Landscape) -> Landscape:
     fitted = landscape.evidences[0]
     prior = Prior(fitted.hyper.prior.knobs, fitted.hyper.prior.contexts, lone=True, tracking=False)
     hyper = Hyper(prior, np.zeros(len(prior.mean)))
-    hyper.of, hyper.warp = hyper.of | HILLS, HILLS_WARP
+    hyper.of, hyper.warp = hyper.of | HILLS, np.append(HILLS_WARP, fitted.hyper.warp[-1])
     evidence = Evidence(fitted.sample, hyper, fitted.columns, fitted.wires)
     return Landscape(landscape.model, [evidence], landscape.context, landscape.free)
 

@@ -5,24 +5,25 @@ import numpy as np
 from trimtab.controller.arrays import Array
 from trimtab.controller.methods.auto.trials import COST, Trials
 
+# Exact readings would reward any hyperparameters that exploit rounding. This share of their range hides it.
+DITHER = 3e-5
+
 
 class Sample:
-    """`jumps` and `now` are on the trials' clock. The last `untested` costs have no say in the warp's range."""
+    """`jumps` and `now` are on the trials' clock. The last `untested` costs do not set the warp's range."""
 
     def __init__(self, trials: Trials, knobs: int, jumps: Array, now: float, untested: int = 0) -> None:
-        self.values, self.repeats = trials.values, trials.repeats
+        dither = np.sin(trials.clock[:, None] ** 2 * np.sqrt(2 + np.arange(trials.values.shape[1])[::-1]))
+        self.values = trials.values + DITHER * np.ptp(trials.values, axis=0) * dither
+        self.repeats = trials.repeats
         self.centre, self.unit = trials.inputs.mean(0), np.ones(trials.inputs.shape[1])
         context = trials.inputs[:, knobs:]
         self.unit[knobs:] = context.std(0) + 1e-3 * np.abs(context).max(0) + 1e-100
         self.inputs, self.echoes = (trials.inputs - self.centre) / self.unit, trials.echoes / self.unit
 
-        self.costs = self.values[:, COST]
-        self.tested = self.costs[: trials.rows - untested]
-        # The warp's slope counts only between the extremes, which could otherwise earn it any likelihood.
-        self.inside = np.ones(trials.rows)
-        if trials.rows > 2:
-            self.inside[[self.costs.argmin(), self.costs.argmax()]] = 0
-        self.inside *= (trials.rows - 1) / self.inside.sum()
+        self.tested = trials.rows - untested
+        tested = self.values[: self.tested, COST]
+        self.before = np.clip(trials.before, tested.min(), tested.max())  # it may have been wild
 
         self.age = now - trials.clock
         self.apart = np.abs(self.age[:, None] - self.age)

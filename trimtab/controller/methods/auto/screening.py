@@ -8,38 +8,42 @@ from trimtab.controller.methods.auto.evidence import Evidence
 WILD = 4.5  # in standard deviations
 # Away from other trials the model is wrong more often than it thinks, and a surprise there is news.
 HUMILITY = 16.0
+MATERIAL = 0.03  # nor is an error wild below this share of the readings' spread
+MASKED = 3  # tame trials in a row that end the search
 FEWEST = 5  # trials, before any is doubted
 JUMP_SURPRISE = 3.5  # in standard deviations
 
 
 def wild_rows(evidence: Evidence) -> list[int]:
-    """Leaves each trial out in turn, and the worst for good while it is wild."""
-    whiten, weights, count = (
-        evidence.whiten,
-        evidence.whiten.T @ evidence.white_targets[:, evidence.live],
-        len(evidence.noise),
-    )
-    wild: list[int] = []
-    if count < FEWEST or not weights.size:
-        return wild
-    limit = (WILD + np.log(weights.shape[1]) / 3) * (1 + (10 / count) ** 2)
-    kept, precision = np.ones(count, dtype=bool), (whiten**2).sum(0)
-    while len(wild) < count / 5:
+    """Removes the trial that the others foresee worst, again and again, and sees how it compares with them.
+
+    Wild trials can mask each other, so this goes on past the first that seems tame (Rosner's procedure).
+    """
+    whiten, rows = evidence.whiten, len(evidence.noise)
+    weights = whiten.T @ evidence.white_targets[:, evidence.live]
+    if rows < FEWEST or not weights.size:
+        return []
+    limit = (WILD + np.log(weights.shape[1]) / 3) * (1 + (10 / rows) ** 2)
+    least = MATERIAL * evidence.targets[:, evidence.live].std(0)
+    kept, precision = np.ones(rows, dtype=bool), (whiten**2).sum(0)
+    removed: list[int] = []
+    downdates, wild = np.empty((0, rows)), 0
+    while len(removed) < min(rows / 4, wild + MASKED):
         variance = evidence.noise + HUMILITY * np.maximum(1 / precision - evidence.noise, 0)
-        errors = weights / (precision * np.sqrt(variance))[:, None]
-        worst = int((np.abs(errors).max(1) * kept).argmax())
+        misses = np.abs(weights) / precision[:, None]
+        sizes = np.abs(weights) / np.sqrt(precision)[:, None]
+        worst = int(((sizes / (sizes[kept].mean(0) + 1e-300)).max(1) * kept).argmax())
+        removed.append(worst)
         kept[worst] = False
-        column = whiten.T @ whiten[:, worst]
-        share = column / precision[worst]
-        whiten = whiten - np.outer(whiten[:, worst], share)
-        weights = weights - np.outer(share, weights[worst])
-        precision = np.where(kept, np.maximum(precision - share * column, 1e-12 * precision), 1)
+        column = whiten.T @ whiten[:, worst] - downdates[:, worst] @ downdates
+        downdates = np.vstack([downdates, column / np.sqrt(precision[worst])])
+        weights = weights - np.outer(column / precision[worst], weights[worst])
+        precision = np.where(kept, np.maximum(precision - downdates[-1] ** 2, 1e-12 * precision), 1)
         others = np.sort(np.abs(weights[kept]) / np.sqrt(precision[kept])[:, None], axis=0)
         usual = others[int(0.8 * len(others))] / 1.28
-        if (np.abs(errors[worst]) <= limit * usual).all():
-            break
-        wild.append(worst)
-    return wild
+        if (misses[worst] > np.maximum(limit * usual * np.sqrt(variance[worst]), least)).any():
+            wild = len(removed)
+    return removed[:wild]
 
 
 def agree(earlier: Array, later: Array, values: Array) -> bool:

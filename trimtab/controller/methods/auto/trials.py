@@ -21,6 +21,7 @@ class Trials(NamedTuple):
     inputs: Array  # the knobs, then the context
     echoes: Array  # [trial, pole, input]: each running mean, less the trial's own inputs
     values: Array  # the readings, if any, then the cost
+    before: Array  # the cost of the trial just before
     clock: Array  # counts trials, failed ones too
     repeats: Array  # how many trials in a row at one setting were averaged into this row
 
@@ -52,12 +53,13 @@ def joined(*parts: Trials | None) -> Trials:
 class Log(Stateful):
     """Takes each observation in a few microseconds, and holds it until the model next learns."""
 
-    STATE = ("clock", "context", "_means", "_fresh", "unasked", "success")
+    STATE = ("clock", "context", "_means", "_fresh", "unasked", "success", "_cost")
 
     def __init__(self) -> None:
         self.clock = 0
         self.context: Array = np.empty(0)
         self._means: Array | None = None
+        self._cost = math.nan  # the latest
         self._fresh: list[list[Array]] = []  # the columns of Trials
         self.success = 1.0  # the share of recent trials that gave a measurement
         self.unasked = False  # whether any fresh trial came from elsewhere
@@ -76,6 +78,8 @@ class Log(Stateful):
         self.success += 0.1 * (1 - failed - self.success)
         if failed:
             return
+        before = observation.cost if math.isnan(self._cost) else self._cost
+        self._cost = observation.cost
         self.unasked |= not observation.asked
         values = np.append([] if observation.readings is None else observation.readings, observation.cost)
         # Echoes are most of a saved state, and need few digits.
@@ -83,6 +87,7 @@ class Log(Stateful):
             inputs[None],
             echoes[None].astype(np.float32),
             values[None],
+            np.array([before]),
             np.array([self.clock - 1.0]),
             np.ones(1),
         ]

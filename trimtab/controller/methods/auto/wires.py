@@ -1,14 +1,15 @@
 """A wiring as a list of its few entries, which is far quicker to apply when knobs are many."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trimtab.controller.arrays import Array, Indices
 
+Wiring = NDArray[np.int8]  # [knob, sensor]: 1 or -1 at each sensor's main knobs, and 0 elsewhere
+
 
 class Wires:
-    """`table` is [knob, sensor]: 1 or -1 at each sensor's main knobs, and 0 elsewhere."""
-
-    def __init__(self, table: Array) -> None:
+    def __init__(self, table: Wiring) -> None:
         self.table = table
         self._knobs, self._sensors = np.divmod(np.flatnonzero(table != 0), table.shape[1])
         self._signs = table[self._knobs, self._sensors]

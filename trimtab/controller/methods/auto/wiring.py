@@ -4,7 +4,7 @@ import numpy as np
 
 from trimtab.controller.arrays import Array
 from trimtab.controller.methods.auto.evidence import Evidence, profile
-from trimtab.controller.methods.auto.wires import Wires
+from trimtab.controller.methods.auto.wires import Wires, Wiring
 
 # Natural logarithms of the prior odds, against a sensor that has no main knob.
 HINT_ODDS = 3.0
@@ -12,7 +12,7 @@ GUESS_ODDS = -2.0  # shared among all the knobs, either way
 HELD_ODDS = 1.0  # of a guess that has lasted, since the trials that bore it out may be forgotten
 
 
-def rewire(evidence: Evidence, hinted: Array) -> Array:
+def rewire(evidence: Evidence, hinted: Wiring) -> Wiring:
     """For each sensor the likeliest of: no main knob, the hinted ones, any one, and the present ones."""
     (knobs, sensors), rows = hinted.shape, len(evidence.noise)
     inputs, targets = evidence.whiten @ evidence.inputs[:, :knobs], evidence.white_targets

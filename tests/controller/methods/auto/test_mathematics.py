@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from trimtab.controller.methods.auto.evidence import Evidence
+from trimtab.controller.methods.auto.gradient import misfit_gradient
+from trimtab.controller.methods.auto.hyper import Hyper
+from trimtab.controller.methods.auto.posterior import Forecast, Posterior
+from trimtab.controller.methods.auto.prior import Prior
+from trimtab.controller.methods.auto.sample import Sample
+from trimtab.controller.methods.auto.trials import Trials
+from trimtab.controller.methods.auto.wires import Wires
+
+ROWS, KNOBS, CONTEXTS = 25, 3, 2
+
+
+@pytest.fixture(params=[True, False], ids=["lone", "sensors"])
+def weigh(request):
+    """Evidence as a function of a nudge to some random hyperparameters, with every term in play."""
+    lone, rng, width = request.param, np.random.default_rng(0), KNOBS + CONTEXTS
+    trials = Trials(
+        rng.random((ROWS, width)),
+        rng.normal(size=(ROWS, 4, width)),
+        rng.random((ROWS, 4)),
+        rng.random(ROWS),
+        np.arange(ROWS, dtype=float),
+        rng.integers(1, 3, ROWS).astype(float),
+    )
+    sample, prior = Sample(trials, KNOBS, np.array([8.0, 17.0]), ROWS), Prior(KNOBS, CONTEXTS, lone, True)
+    scores, columns = rng.normal(0.3, 0.5, len(prior.mean)), np.array([-1] if lone else [0, 1, 2])
+    return lambda nudge=0: Evidence(sample, Hyper(prior, scores + nudge), columns, Wires(np.eye(KNOBS)))
+
+
+def test_the_gradient_matches_differences(weigh):
+    gradient = misfit_gradient(weigh())
+    differences = [
+        (weigh(nudge).misfit - weigh(-nudge).misfit) / 2e-4 for nudge in 1e-4 * np.eye(len(gradient))
+    ]
+    assert gradient == pytest.approx(differences, abs=1e-3)
+
+
+def test_the_curvature_and_variance_of_a_forecast_match_its_other_answers(weigh):
+    evidence, way = weigh(), np.array([[0.6, -0.3, 0.7, 0, 0]])
+    forecast = Forecast(Posterior(evidence), 0.5 + 1e-3 * np.array([[0], [1], [-1]]) * way)
+    prices = np.arange(1.0, len(evidence.columns) + 1)
+    bend = np.array([-2, 1, 1]) @ forecast.mean @ prices / 1e-6
+    assert forecast.curvature(prices, evidence.hyper.place(way)).item() == pytest.approx(bend, rel=1e-3)
+    assert forecast.covariance(forecast).diagonal() == pytest.approx(forecast.variance)
