@@ -21,7 +21,7 @@ from trimtab.supervision.local import request
 NAMES = ("a", "b", "c")
 WANTED = np.array([21.0, 19.0, 22.0])
 COUPLING = np.array([[0.12, 0.04, 0.0], [0.03, 0.10, 0.03], [0.0, 0.04, 0.13]])
-START, MAX_STEP, BUDGET = 30, 15, 200
+START, MAX_STEP = 30, 15
 RIG = """\
 name = "hall"
 

@@ -2,9 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import minimize
 
 from tests.brokers import Broker, wait_for
+from tests.cli.commands import trimtab
 from tests.site.rooms import NAMES, START, cost, temperatures
+from trimtab.cli.site import order_safe
+from trimtab.cli.wiring import load
 from trimtab.drivers.mqtt.broker import BrokerSettings
 from trimtab.drivers.mqtt.connection import Connection
 
@@ -22,7 +26,7 @@ def start(site, trials=None):
 
 
 def test_an_outage_past_the_lease_goes_to_safe_and_tuning_then_recovers(build, rooms, network):
-    site = build(port=network.port, lease="3s", limits='["sum(valves) <= 170"]')
+    site = build(port=network.port, lease="3s", limits='["sum(valves) <= 150"]')
     _, coordinator = start(site, 90)
     site.wait_for_trials(15)
     network.stop()
@@ -32,8 +36,9 @@ def test_an_outage_past_the_lease_goes_to_safe_and_tuning_then_recovers(build, r
     network.restart()
 
     assert coordinator.finish()["state"] == "stopped"
-    assert not rooms.unsafe_writes(budget=170)
-    assert cost(rooms.valves) < 1.5 * cost([67, 31, 72])  # about the best within the budget
+    assert not rooms.unsafe_writes(budget=150)
+    within = {"type": "ineq", "fun": lambda valves: 150 - valves.sum()}
+    assert cost(rooms.valves) < 1.5 * minimize(cost, [50, 50, 50], constraints=within).fun
 
 
 def test_a_budget_holds_when_an_agent_goes_to_a_high_safe_value(build, rooms):
@@ -164,3 +169,33 @@ def test_commands_reach_every_agent(build, rooms):
     wait_for(lambda: (rooms.valves == START).all())
     coordinator.stop()
     assert not rooms.valves.any()
+
+
+def test_the_best_setting_outlasts_the_lease_until_safe_is_asked_for(build, rooms):
+    site = build(lease="2s")
+    agents, coordinator = start(site, 10)
+    best = list(coordinator.finish()["best"].values())
+    ended = agents["a"].inbox.clock.now()
+    wait_for(lambda: agents["a"].inbox.clock.now() > ended + 2.5)
+    assert rooms.valves == pytest.approx(best, abs=1e-3)
+    order_safe(load(site.rig))
+    assert not rooms.valves.any()
+
+
+def test_an_agent_that_never_hears_a_coordinator_sends_only_its_own_safe_values(build, rooms):
+    site = build(lease="1s")
+    site.agent("a")
+    wait_for(lambda: rooms.valves[0] == 0)
+    trimtab("agent", site.rig, "c", "--safe")
+    assert rooms.valves.tolist() == [0, START, 0]
+
+
+def test_an_agent_may_have_only_sensors_or_only_knobs(build, rooms):
+    site = build()
+    text = site.rig.read_text()
+    for name in "rooms_a", "rooms_c":
+        text = text.replace(f'sensors = ["{name}"]\nneighbours = ["rooms_b"]', f'neighbours = ["{name}"]')
+    site.rig.write_text(text + '[agents.d]\nsensors = ["rooms_c"]\n')  # rooms_a is the coordinator's
+    site.agent("d")
+    start(site, 40)[1].finish()
+    assert cost(rooms.valves) < cost([START] * 3) / 2

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from trimtab.cli.options import RigArgument
+from trimtab.controller.commands import Command
 
 
 def agent(
@@ -17,6 +18,7 @@ def agent(
         Path | None,
         typer.Option("--state", metavar="DIR", help="Where it keeps its journal. [default: RIG.NAME.state]"),
     ] = None,
+    safe: Annotated[bool, typer.Option("--safe", help="Only send its knobs' safe values, and end.")] = False,
 ) -> None:
     """Run one agent of a site. `trimtab run` is then the coordinator."""
     from trimtab.cli.run import compiling_notice, signals_stop
@@ -35,6 +37,8 @@ def agent(
     with ExitStack() as stack:
         with compiling_notice():
             station, inbox = open_agent(loaded, name, agent_folder(rig, name, state), stack)
+        if safe:
+            inbox.command(Command("safe", source="--safe"))
         with signals_stop(inbox.command):
             station.run(ping)
             stack.close()  # still under our signal handlers: the last writes may be on their way

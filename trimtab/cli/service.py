@@ -5,6 +5,9 @@ import math
 import re
 import sys
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from trimtab.cli.options import RigArgument, StateOption, state_folder
 from trimtab.errors import BadInput
@@ -24,9 +27,9 @@ StartLimitIntervalSec=0
 [Service]
 Type=notify
 User={user}
-ExecStart={python} -m trimtab run {arguments}
+ExecStart={python} -m trimtab {start}
 # After a crash, a kill or a missed watchdog ping, this sends the safe values.
-ExecStopPost={python} -m trimtab safe {arguments} --after-crash
+ExecStopPost={python} -m trimtab {after}
 # Not `always`, which would undo `trimtab stop`. Status 2 is a bad rig file, and 3 a fault that
 # was latched or ended by an operator.
 Restart=on-failure
@@ -48,19 +51,37 @@ WantedBy=multi-user.target
 """
 
 
-def service(rig: RigArgument, state: StateOption = None) -> None:
+def service(
+    rig: RigArgument,
+    state: StateOption = None,
+    agent: Annotated[
+        str | None, typer.Option("--agent", metavar="NAME", help="The unit for this agent of a site.")
+    ] = None,
+) -> None:
     """Print a systemd unit that keeps the rig running."""
     from trimtab.cli.wiring import load
 
-    plan = load(rig).plan
+    loaded = load(rig)
+    plan = loaded.plan
+    if agent is None:
+        name, arguments = plan.name, f"{_quoted(rig)} --state {_quoted(state_folder(rig, state))}"
+        start, after = f"run {arguments}", f"safe {arguments} --after-crash"
+    else:
+        from trimtab.cli.site import agent_folder, layout_with
+
+        layout_with(loaded, agent)
+        name = f"{plan.name} {agent}"
+        start = f'agent {_quoted(rig)} "{agent}" --state {_quoted(agent_folder(rig, agent, state))}'
+        after = f"{start} --safe"
     steps = max(math.ceil((knob.high - knob.low) / knob.max_step) for knob in plan.knobs)
     ramp = steps * (plan.max_settle if plan.settle is None else plan.settle)
     unit = UNIT.format(
-        unit="trimtab-" + re.sub(r"[^A-Za-z0-9_.]+", "-", plan.name).strip("-"),
-        name=plan.name,
+        unit="trimtab-" + re.sub(r"[^A-Za-z0-9_.]+", "-", name).strip("-"),
+        name=name,
         user=getpass.getuser(),
         python=_quoted(Path(sys.executable)).replace("$$", "$"),  # variables are not expanded in the program
-        arguments=f"{_quoted(rig)} --state {_quoted(state_folder(rig, state))}",
+        start=start,
+        after=after,
         stop=round(min(ramp, LONGEST_STOP)) + STOP_MARGIN,
     )
     print(unit, end="")

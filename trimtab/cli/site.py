@@ -11,7 +11,7 @@ import numpy as np
 
 from trimtab.cli import wiring
 from trimtab.configs.rig import Rig
-from trimtab.controller.equipment import Equipment
+from trimtab.controller.equipment import Equipment, listed
 from trimtab.controller.inbox import Inbox
 from trimtab.controller.ports import Link
 from trimtab.controller.recorder import Recorder
@@ -39,7 +39,7 @@ def coordinating(rig: Rig, folder: Path, one_process: bool = False) -> Iterator[
     if one_process or wiring.is_simulated(rig):
         yield layout.in_one_process(), {}
         return
-    hub = Hub(layout)
+    hub = Hub(_without_people(layout))
     remote = layout.for_coordinator(partial(RemoteNdcao, layout, hub)).tuning
 
     def tuner(rig: Rig, **goal_functions: Any) -> Any:
@@ -55,6 +55,17 @@ def coordinating(rig: Rig, folder: Path, one_process: bool = False) -> Iterator[
         yield layout.for_coordinator(), {"clock": RealClock, "links": links, "tuner": tuner, "equip": equip}
 
 
+def order_safe(rig: Rig) -> None:
+    """With no run up: stands in for the coordinator until every agent is at its safe values."""
+    hub = Hub(Layout(rig))
+    with exclusive(rig.path), ExitStack() as stack:
+        stack.callback(hub.disconnect)
+        hub.claim()
+        missed = hub.attach(Inbox(RealClock())).make_safe()
+    if missed:
+        raise TrimtabError(f"Not every knob is known to be safe: no answer from agent {listed(missed)}")
+
+
 def agent_folder(rig: Path, name: str, state: Path | None) -> Path:
     return state or rig.with_name(f"{rig.stem}.{name}.state")
 
@@ -67,7 +78,18 @@ def layout_with(rig: Rig, name: str) -> Layout:
         raise BadInput(f"{rig.path} has no [agents.{name}]; {suggest(name, rig.agents)}")
     if wiring.is_simulated(rig):
         raise BadInput(f"{rig.path}: a simulator lives in one process, so `trimtab run` runs the agents too")
-    return Layout(rig)
+    return _without_people(Layout(rig))
+
+
+def _without_people(layout: Layout) -> Layout:
+    rig = layout.rig
+    people = {sensor.name for link in rig.links.values() if link.kind == "human" for sensor in link.sensors}
+    for name, agent in rig.agents.items():
+        for person in people.intersection(agent.sensors):
+            raise BadInput(
+                f"{rig.path}: agents.{name}.sensors: leave {person} out; people answer the coordinator"
+            )
+    return layout
 
 
 def open_agent(

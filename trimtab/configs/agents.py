@@ -9,6 +9,8 @@ from trimtab.configs.mistakes import Mistakes
 from trimtab.configs.tables import AgentTable
 from trimtab.controller.spelling import suggest
 
+SHORTEST_LEASE = 0.5  # a few ticks of the loop
+
 
 def read_agents(
     tables: Mapping[str, Any],
@@ -21,6 +23,10 @@ def read_agents(
     for name, written in tables.items():
         if not (agent := mistakes.validate(f"agents.{name}", written, AgentTable)):
             continue
+        if agent.lease < SHORTEST_LEASE:
+            mistakes.add(f"agents.{name}.lease", written["lease"], f"must be at least {SHORTEST_LEASE} s")
+        if not (agent.knobs or agent.sensors):
+            mistakes.add(f"agents.{name}", None, "has nothing to do; give it `knobs` or `sensors`")
         members: dict[str, tuple[str, ...]] = {}
         for key, section in (("knobs", knobs), ("sensors", sensors), ("neighbours", sensors)):
             places = []

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from trimtab.controller.arrays import Array
 from trimtab.controller.equipment import CONNECT_TIME
 from trimtab.controller.inbox import Inbox
 from trimtab.controller.ports import Link
@@ -44,7 +45,7 @@ class Hub(Link):
         self._unanswered: set[str] = set()
         self._windows = 0
         self._inbox: Inbox | None = None
-        self.setting: Callable[[], np.ndarray] = partial(np.zeros, len(self._names))  # the guard's
+        self.setting: Callable[[], Array] = partial(np.zeros, len(self._names))  # the guard's
         self.taught = threading.Event()
         self._ousted = threading.Event()
         self._connection = Connection(
@@ -127,10 +128,23 @@ class Hub(Link):
         for seat in waiting:
             seat.park()
             seat.order()
-        deadline = time.monotonic() + FAREWELL_TIME
-        while self._inbox and any(s.moving for s in waiting) and time.monotonic() < deadline:
-            self._inbox.clock.wait(self._inbox.clock.now() + FAREWELL_TIME)
-            for seat in waiting:
+        self._converse(waiting, FAREWELL_TIME)
+
+    def make_safe(self) -> list[str]:
+        """For use without a loop. Returns the agents that did not confirm."""
+        seats = list(self.seats.values())
+        for seat in seats:
+            seat.assign(mode="safe", parked=True)
+        self._converse(seats, CONNECT_TIME, awaits_absent=True)
+        return [seat.part.name for seat in seats if seat.moving or seat.absence]
+
+    def _converse(self, seats: list[Seat], patience: float, awaits_absent: bool = False) -> None:
+        assert self._inbox
+        clock = self._inbox.clock
+        deadline = clock.now() + patience
+        while clock.now() < deadline and any(s.moving or (awaits_absent and s.absence) for s in seats):
+            clock.wait(deadline)
+            for seat in seats:
                 for report in self.reports(seat.part.name):
                     seat.receive(report)
                 seat.keep_in_touch(time.monotonic())

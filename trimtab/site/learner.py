@@ -17,15 +17,16 @@ class Learner:
         self._subject = subject
         self._saved = saved["agent"] if saved and saved.get("subject") == subject else None
         self._agent: Agent | None = None
-        self._run: str | None = None
         self.learned: int | None = None
         self.proposal: Proposal | None = None
         self.unsaved = False
         _rehearse()
 
+    def await_briefing(self) -> None:
+        """Each run briefs anew, since its budget may be another."""
+        self.learned = self.proposal = None
+
     def follow(self, order: Order) -> None:
-        if order.run != self._run:  # each run briefs anew, since its budget may be another
-            self._run, self.learned, self.proposal = order.run, None, None
         if order.briefing and not self.proposal:
             self._enlist(order.briefing)
         if order.lesson and self._agent and self.proposal and order.lesson.number != self.learned:

@@ -68,6 +68,7 @@ class Briefing(Wire):
     max_step: Finite
     budget: int | None
     seed: int
+    radius: FiniteFloat | None = None
 
 
 class Lesson(Wire):

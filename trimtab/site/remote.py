@@ -1,5 +1,7 @@
 """NDCAO's central node, over agents that think on other machines."""
 
+from typing import Any
+
 import numpy as np
 
 from trimtab.controller.arrays import Array
@@ -45,20 +47,21 @@ class StandIn(Stateful):
 
     def _briefing(self) -> Briefing:
         """An agent that has lost its state starts again from the best setting that it had found."""
-        _, resolution, max_step, budget, seed = self._brief
+        _, resolution, max_step, budget, seed, radius = self._brief
         return Briefing(
             start=self.centre.tolist(),
             resolution=resolution.tolist(),
             max_step=max_step.tolist(),
             budget=budget,
             seed=seed,
+            radius=radius,
         )
 
 
 class RemoteNdcao(Ndcao):
-    def __init__(self, layout: Layout, hub: Hub, problem: Problem, sensors: list[list[int]]) -> None:
+    def __init__(self, layout: Layout, hub: Hub, problem: Problem, **options: Any) -> None:
         self._layout, self._hub = layout, hub
-        super().__init__(problem, sensors)
+        super().__init__(problem, **options)
 
     def recruit(self, briefs: list[Brief]) -> list[StandIn]:
         seats, sensed = self._hub.seats, self._layout.rig.goal.sensed

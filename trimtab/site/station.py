@@ -83,6 +83,8 @@ class Station:
             self._stop = f"stopped by {command.source}"
         self._guard(now)  # before new orders, so that a lease that ran out voids those that waited
         for order in self._uplink.orders():
+            if order.run != self._run:
+                self._change_run(order.run)
             if order.life == self._life:
                 self._accept(order, now)
         due = min(self._carry_out(now), self._measure(now))
@@ -109,13 +111,18 @@ class Station:
     def _trouble(self, now: float) -> str | None:
         return self._equipment.stale(now) or self._recorder.trouble
 
+    def _change_run(self, run: str) -> None:
+        """Numbers begin again with each run, so no answer to the last one may stand."""
+        self._recorder.notice("run", "found a coordinator")
+        if self._duty and self._duty.parked:
+            self._uplink.renew()
+        self._run, self._duty, self._window, self._means = run, None, None, None
+        self._learner.await_briefing()
+
     def _accept(self, order: Order, now: float) -> None:
         duty, knobs = order.duty, len(self._plan.knobs)
         if duty.mode == "go" and (len(duty.target), len(duty.taken)) != (knobs, len(self._share.taken)):
             return
-        if order.run != self._run:
-            self._recorder.notice("run", "joined a coordinator")
-            self._run, self._duty, self._window = order.run, None, None
         if duty != self._duty:
             self._duty, self._arrived, self._overrides = duty, False, []
             self._target = np.array(duty.target) if duty.mode == "go" else None

@@ -64,6 +64,7 @@ class Uplink:
                 self.refusal = TrimtabError(f"another process is already running as agent {self._name}")
             elif order.life is None:
                 self._speak_up()
+                yield order
             else:
                 self._lease_ends = max(self._lease_ends, order.echo + self._lease)
                 yield order

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trimtab.controller.arrays import Array
-from trimtab.controller.methods.ndcao.estimator import MEMORY, Estimator
+from trimtab.controller.methods.ndcao.estimator import Estimator
+from trimtab.controller.methods.ndcao.paired import PairedEstimator
 from trimtab.controller.methods.ndcao.planner import (
     AT,
     BEND,
@@ -15,12 +16,12 @@ from trimtab.controller.methods.ndcao.planner import (
     PROBE,
     PUSH,
     STRIDE,
-    cost_model,
+    mirror,
     plan,
 )
 from trimtab.controller.state import Stateful
 
-PERTURBATIONS = 3
+LARGEST_BLOCK = 50  # with more knobs, a covariance costs too much time
 
 
 class Temper(NamedTuple):
@@ -41,6 +42,7 @@ class Brief(NamedTuple):
     max_step: Array
     budget: int | None
     seed: int
+    radius: float | None = None  # of the widest probe, as a share of each range
 
 
 class Outcome(NamedTuple):
@@ -56,6 +58,8 @@ class Outcome(NamedTuple):
 
 
 class Agent(Stateful):
+    """`centre` is its best setting, and `probe` the one that it wants tried next."""
+
     STATE = (
         "premium",
         "stiffness",
@@ -66,6 +70,7 @@ class Agent(Stateful):
         "_secants",
         "_last_good",
         "_lowest",
+        "_sensors",
         "_estimator",
     )
 
@@ -73,36 +78,32 @@ class Agent(Stateful):
         size = len(brief.start)
         self.premium = 0.0  # what the probe is expected to cost above the centre
         self.stiffness = 0.0  # the cost's curvature in its knobs
-        self._temper = TRACKING if brief.budget is None else COMMISSIONING
+        self._tracking = brief.budget is None
+        self._temper = TRACKING if self._tracking else COMMISSIONING
+        if brief.radius:
+            self._temper = self._temper._replace(first_radius=brief.radius / 2, widest_radius=brief.radius)
         self._stride = brief.max_step / 2  # for the centre, and again for the probe
         self._knobs = np.array([brief.start, brief.start, brief.resolution, self._stride, np.zeros(size)])
+        self.centre, self.probe = self._knobs[CENTRE], self._knobs[PROBE]  # views
         self._radius = self._temper.first_radius * min(1, (8 / size) ** 0.25)
         self._rng = np.random.default_rng(brief.seed)
         self._last_good: Array | None = None
         self._lowest = math.inf  # among the past data that came before the first trial
-        self._model(1)
-        self._slope, self._hessian = np.empty(size), np.empty((size, size))
-        self._draws = np.empty((PERTURBATIONS, size + 1))
-
-    @property
-    def centre(self) -> Array:
-        """The agent's best setting."""
-        return self._knobs[CENTRE]
-
-    @property
-    def probe(self) -> Array:
-        """The setting that it wants tried next."""
-        return self._knobs[PROBE]
+        self._model(0)
+        self._confined, self._cost = False, np.empty(1)
+        self._draws = np.empty((3 if size <= LARGEST_BLOCK else 2, size + 1))  # one row a perturbation
 
     def learn(self, outcome: Outcome) -> None:
-        point, cost, asked, readings, slopes, _, _ = outcome
-        self._confine(outcome)
+        point, cost, asked, readings, slopes, push, frozen = outcome
+        if self._confined or push is not None or frozen is not None:
+            self._confine(outcome)
         if math.isnan(cost):
             if asked:
                 self._retreat()
             return
         if readings is None or slopes is None or not len(readings):
-            readings = np.array([cost])
+            readings = self._cost
+            readings[0] = cost
         else:
             if self._last_good is None:
                 self._model(len(readings))
@@ -113,17 +114,16 @@ class Agent(Stateful):
             self._lowest = cost
             self._knobs[CENTRE] = self._knobs[PROBE] = point.clip(0, 1)
         self._last_good = point
-        estimator = self._estimator
-        estimator.learn(self.centre, self._radius, point, readings, self._temper is TRACKING)
-        if asked:
-            noise = cost_model(
-                estimator.weights, estimator.products, estimator.signals, self._prices, self._knobs,
-                self._slope, self._hessian,
-            )  # fmt: skip
+        model = self._estimator
+        if asked or not self._paired:
+            model.learn(self.centre, self._radius, point, readings, self._tracking)
+        if asked and model.halfway:
+            mirror(self._knobs)
+        elif asked:
             draws, (_, widest, boldness) = self._rng.random(out=self._draws), self._temper
             self._radius, self.premium, self.stiffness = plan(
-                self._slope, self._hessian, estimator.covariance, self._knobs, draws,
-                noise, estimator.dials[MEMORY], self._radius, boldness, widest,
+                model.weights, model.covariance, model.products, model.signals, model.dials,
+                self._prices, self._knobs, draws, self._bands, self._radius, boldness, widest,
             )  # fmt: skip
 
     def understands(self, outcome: Outcome) -> bool:
@@ -132,25 +132,30 @@ class Agent(Stateful):
         return (
             all(v is None or len(v) == knobs for v in (outcome.point, outcome.push, outcome.frozen))
             and (outcome.slopes is None or len(outcome.slopes) == signals + knobs)
-            and (self._last_good is None or math.isnan(outcome.cost) or max(signals, 1) == self._signals)
+            and (self._last_good is None or math.isnan(outcome.cost) or signals == self._sensors)
         )
 
-    @property
-    def _signals(self) -> int:
-        return len(self._estimator.weights)
-
     def restore(self, state: dict[str, Any]) -> None:
-        self._model(state["_estimator"]["weights"]["shape"][0])
+        self._model(state["_sensors"])
         super().restore(state)
+        self.centre, self.probe, self._confined = self._knobs[CENTRE], self._knobs[PROBE], True
 
-    def _model(self, signals: int) -> None:
-        self._estimator = Estimator(self.centre, signals, self._radius)
+    def _model(self, sensors: int) -> None:
+        """Without sensors, the one signal is the cost."""
+        self._sensors, signals, size = sensors, max(sensors, 1), len(self.centre)
+        self._paired = not sensors and size > LARGEST_BLOCK
+        self._estimator = (
+            PairedEstimator(self.centre, self._radius)
+            if self._paired
+            else Estimator(self.centre, signals, self._radius)
+        )
+        self._bands = size if sensors or len(self._estimator.products) > size else 1
         self._prices = np.zeros((3, signals + len(self.centre)))
-        self._prices[PRICE, 0] = 1  # right when the one signal is the cost itself
+        self._prices[PRICE, 0] = 1
         self._secants = np.zeros((4, signals + len(self.centre)))
 
     def _confine(self, outcome: Outcome) -> None:
-        knobs = self._knobs
+        knobs, self._confined = self._knobs, outcome.push is not None or outcome.frozen is not None
         knobs[PUSH], knobs[STRIDE] = 0 if outcome.push is None else outcome.push, self._stride
         if outcome.push is not None and outcome.asked:  # a limit may have moved the trial: stay near the data
             knobs[CENTRE] = (self.centre + 0.3 * (outcome.point - self.probe)).clip(0, 1)
@@ -178,5 +183,6 @@ class Agent(Stateful):
             self._radius = min(1.3 * self._radius, 0.5)
         else:
             self._knobs[CENTRE] += 0.5 * (self._last_good.clip(0, 1) - self.centre)
+        self._estimator.halfway = False
         offset = self._radius * self._rng.standard_normal(len(self.centre))
         self._knobs[PROBE], self.premium = (self.centre + offset).clip(0, 1), 0.0

@@ -27,7 +27,7 @@ OUTLIER = 25.0  # in variances
 class Estimator(Stateful):
     STATE = ("origin", "weights", "covariance", "drift", "signals", "dials")
 
-    def __init__(self, centre: Array, signals: int, radius: float) -> None:
+    def __init__(self, centre: Array, signals: int, radius: float, dense: bool = True) -> None:
         knobs = len(centre)
         self.products = _products(knobs, signals)
         size = SLOPES + knobs + len(self.products)
@@ -36,16 +36,16 @@ class Estimator(Stateful):
         prior[SLOPES : SLOPES + knobs] = PRIOR / radius**2
         self.origin = centre.copy()
         self.weights = np.zeros((signals, size))
-        self.covariance = np.diag(prior)
+        self.covariance = np.diag(prior[: size if dense else SLOPES])
         self.drift = np.zeros((signals, knobs))  # of the slopes, per trial
         self.signals = np.zeros((2, signals))
         self.dials = np.array([0, FIRST_MEMORY * (knobs + 2), 0.05, 0])
+        self.halfway = False  # whether the opposite of the last trial is due
 
     def learn(self, centre: Array, radius: float, point: Array, values: Array, tracking: bool) -> None:
-        _recentre(self.weights, self.covariance, self.products, self.origin, centre)
         _update(
             self.weights, self.covariance, self.products, self.drift, self.signals, self.dials,
-            point - centre, values, radius, tracking,
+            self.origin, centre, point, values, radius, tracking,
         )  # fmt: skip
 
 
@@ -59,33 +59,32 @@ def _products(knobs: int, signals: int) -> Indices:
 
 @kernel
 def _shift(table: Array, products: Indices, move: Array) -> None:
-    """Rewrites polynomials, one a column, about an origin that has moved."""
-    knobs, columns = len(move), table.shape[1]
-    for i in range(knobs):
-        for c in range(columns):
-            bend = table[BOWL, c] * move[i]
-            table[LEVEL, c] += (table[SLOPES + i, c] + bend) * move[i]
-            table[SLOPES + i, c] += 2 * bend
-    for k in range(len(products)):
-        i, j = products[k, 0], products[k, 1]
-        for c in range(columns):
-            weight = table[SLOPES + knobs + k, c]
-            table[LEVEL, c] += weight * move[i] * move[j]
-            table[SLOPES + i, c] += weight * move[j]
-            table[SLOPES + j, c] += weight * move[i]
-    for c in range(columns):
-        table[LEVEL, c] += table[TREND, c]
+    """Rewrites polynomials, one a row, about an origin that has moved, and one trial later."""
+    knobs = len(move)
+    for row in table:
+        level, bowl = row[LEVEL] + row[TREND], row[BOWL]
+        for i in range(knobs):
+            level += (row[SLOPES + i] + bowl * move[i]) * move[i]
+            row[SLOPES + i] += 2 * bowl * move[i]
+        for k in range(len(products)):
+            i, j, weight = products[k, 0], products[k, 1], row[SLOPES + knobs + k]
+            level += weight * move[i] * move[j]
+            row[SLOPES + i] += weight * move[j]
+            row[SLOPES + j] += weight * move[i]
+        row[LEVEL] = level
 
 
 @kernel
 def _recentre(weights: Array, covariance: Array, products: Indices, origin: Array, centre: Array) -> None:
     move = np.empty(len(origin))
     for i in range(len(origin)):
-        move[i] = centre[i] - origin[i]
-        origin[i] = centre[i]
-    _shift(weights.T, products, move)
+        move[i], origin[i] = centre[i] - origin[i], centre[i]
+    _shift(weights, products, move)
     _shift(covariance, products, move)
-    _shift(covariance.T, products, move)
+    for i in range(len(covariance)):
+        for j in range(i):
+            covariance[i, j], covariance[j, i] = covariance[j, i], covariance[i, j]
+    _shift(covariance, products, move)
 
 
 @kernel
@@ -94,7 +93,8 @@ def _forget(covariance: Array, dials: Array, knobs: int, radius: float) -> None:
     covariance[LEVEL, LEVEL] += dials[WANDER]
     covariance[TREND, TREND] += 0.05 * dials[WANDER] ** 2 / (1 + dials[WANDER])
     step = 1 / (dials[MEMORY] * radius) ** 2
-    covariance[BOWL, BOWL] += 0.1 * step / radius**2 / knobs
+    if len(covariance) == SLOPES + knobs:  # beside the squares it is redundant, and no trial would check it
+        covariance[BOWL, BOWL] += 0.1 * step / radius**2 / knobs
     for k in range(SLOPES, len(covariance)):
         covariance[k, k] += step if k < SLOPES + knobs else 0.1 * step / radius**2
 
@@ -103,17 +103,18 @@ def _forget(covariance: Array, dials: Array, knobs: int, radius: float) -> None:
 def _regressors(offset: Array, products: Indices) -> Array:
     knobs = len(offset)
     regressors = np.zeros(SLOPES + knobs + len(products))
-    regressors[LEVEL] = 1
+    regressors[LEVEL], distance = 1, 0.0
     for i in range(knobs):
         regressors[SLOPES + i] = offset[i]
-        regressors[BOWL] += offset[i] ** 2
+        distance += offset[i] ** 2
+    regressors[BOWL] = distance
     for k in range(len(products)):
         regressors[SLOPES + knobs + k] = offset[products[k, 0]] * offset[products[k, 1]]
     return regressors
 
 
 @kernel
-def _adapt(dials: Array, lag: float, echo: float, knobs: int) -> None:
+def adapt(dials: Array, lag: float, echo: float, knobs: int) -> None:
     """At the right rates of forgetting, no error can be foretold from earlier ones.
 
     `lag` is how well the last error foretold this one, and `echo` how well the recent corrections did.
@@ -129,9 +130,13 @@ def _adapt(dials: Array, lag: float, echo: float, knobs: int) -> None:
 @kernel
 def _update(
     weights: Array, covariance: Array, products: Indices, drift: Array, signals: Array, dials: Array,
-    offset: Array, values: Array, radius: float, tracking: bool,
+    origin: Array, centre: Array, point: Array, values: Array, radius: float, tracking: bool,
 ) -> None:  # fmt: skip
-    knobs, size, count = len(offset), len(covariance), len(values)
+    (count, size), knobs = weights.shape, len(point)
+    _recentre(weights, covariance, products, origin, centre)
+    offset = np.empty(knobs)
+    for i in range(knobs):
+        offset[i] = point[i] - centre[i]
     if dials[COUNT] == 0:
         for s in range(count):
             weights[s, LEVEL] = values[s]
@@ -171,12 +176,15 @@ def _update(
             signals[LAST_SURPRISE, s] = surprise
     spread *= max(1, misfit / OUTLIER)  # one wild reading must not wreck the fit
 
-    _adapt(dials, lag / np.sqrt(count), echo, knobs)
+    adapt(dials, lag / np.sqrt(count), echo, knobs)
+    # The drift fades fast even when the slopes are slow, or an old one would carry the centre away.
+    rate, fading = 1 / memory, 0.5 / min(memory, FIRST_MEMORY * (knobs + 2))
     for s in range(count):
+        correction = errors[s] / spread
         for k in range(size):
-            weights[s, k] += gain[k] * errors[s] / spread
+            weights[s, k] += gain[k] * correction
         for i in range(knobs):
-            drift[s, i] += (gain[SLOPES + i] * errors[s] / spread - 0.5 * drift[s, i]) / memory
+            drift[s, i] += gain[SLOPES + i] * correction * rate - fading * drift[s, i]
     root = 1 / np.sqrt(spread)
     for k in range(size):
         gain[k] *= root

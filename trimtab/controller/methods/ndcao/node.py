@@ -8,10 +8,10 @@ import numpy as np
 
 from trimtab.controller.arrays import Array, Indices
 from trimtab.controller.method import Estimate, Method, Observation, Problem
-from trimtab.controller.methods.ndcao.agent import Agent, Brief, Outcome
+from trimtab.controller.methods.ndcao.agent import LARGEST_BLOCK, Agent, Brief, Outcome
 from trimtab.controller.methods.ndcao.slopes import Slopes
+from trimtab.controller.options import positive, whole
 
-LARGEST_BLOCK = 50  # an agent's work grows with the square of its block
 COST_MEMORY = 6  # trials
 
 
@@ -36,20 +36,35 @@ class Ndcao(Method):
     STATE = ("agents", "_slopes", "_push", "_told", "_level", "_scatter")
     CONSULTS_REGION = True
 
-    def __init__(self, problem: Problem, sensors: Sequence[Sequence[int]] | None = None) -> None:
+    def __init__(
+        self, problem: Problem, sensors: Sequence[Sequence[int]] | None = None, radius: float | None = None
+    ) -> None:
         super().__init__(problem)
-        self._blocks = problem.blocks or _even_blocks(problem.knobs)
+        radius = None if radius is None else positive("radius", radius)
+        self._blocks = problem.blocks or _even_blocks(problem)
         if sensors is not None and len(sensors) != len(self._blocks):
             raise ValueError(f"sensors must hold one list for each of the {len(self._blocks)} agents")
-        self._sensors = None if sensors is None else [np.array(seen, dtype=np.intp) for seen in sensors]
+        self._sensors = sensors and [
+            np.array([whole("sensors", place, 0) for place in seen], dtype=np.intp) for seen in sensors
+        ]
+        self._highest_sensor = max((max(seen, default=0) for seen in sensors or ()), default=0)
         grid, seeds = problem.region.grid, problem.rng.integers(2**53, size=len(self._blocks)).tolist()
         briefs = [
-            Brief(problem.start[block], grid.resolution[block], grid.max_step[block], problem.budget, seed)
+            Brief(
+                problem.start[block],
+                grid.resolution[block],
+                grid.max_step[block],
+                problem.budget,
+                seed,
+                radius,
+            )
             for block, seed in zip(self._blocks, seeds, strict=True)
         ]
         self.agents = self.recruit(briefs)
+        self._whole = np.array_equal(self._blocks[0], np.arange(problem.knobs))  # then nothing is copied
         self._slopes = Slopes(problem.cost) if problem.cost else None
         self._push: Array | None = None
+        self._none_pinned = np.full(problem.knobs, np.nan).tobytes()
         self._told = 0
         self._level = self._scatter = 0.0
 
@@ -57,22 +72,28 @@ class Ndcao(Method):
         return [Agent(brief) for brief in briefs]
 
     def ask(self, context: Array | None) -> Array:
+        if self._whole:
+            return self.agents[0].probe
         return self._join([agent.probe for agent in self.agents])
 
     def tell(self, observation: Observation) -> None:
         point, cost, readings, _, asked = observation
-        if asked and not math.isnan(cost):
-            self._average(cost - sum([agent.premium for agent in self.agents]))
         if asked:
+            self._average(cost)
             self._push = self._push_back() if self.problem.region.restricted else None
         pinned = self.problem.region.grid.pinned
-        frozen = np.count_nonzero(pinned == pinned)
+        frozen = pinned.tobytes() != self._none_pinned
+        if self._whole and readings is None and not frozen:
+            self.agents[0].learn(Outcome(point, cost, asked, None, None, self._push))
+            return
         if readings is not None and self._slopes:
-            slopes, count = self._slopes.at(readings, point), len(readings)
+            if self._highest_sensor >= (count := len(readings)):
+                raise ValueError(f"sensors name a reading beyond the {count} in result")
+            slopes = self._slopes.at(readings, point)
         for place, (agent, block) in enumerate(zip(self.agents, self._blocks, strict=True)):
             own_readings = own_slopes = None
             if readings is not None:
-                seen = slice(count) if self._sensors is None else self._sensors[place]
+                seen = slice(count) if not self._sensors else self._sensors[place]
                 own_readings, own_slopes = (
                     readings[seen],
                     np.concatenate([slopes[seen], slopes[count + block]]),
@@ -117,11 +138,17 @@ class Ndcao(Method):
         return stiffness * (legal - region.project(legal, lasting=True))
 
     def _average(self, cost: float) -> None:
+        if math.isnan(cost):
+            return
+        for agent in self.agents:
+            cost -= agent.premium
         self._told += 1
         weight, gap = 1 / min(self._told, COST_MEMORY), cost - self._level
         self._level += weight * gap
         self._scatter = (1 - weight) * (self._scatter + weight * gap * gap)
 
 
-def _even_blocks(knobs: int) -> tuple[Indices, ...]:
-    return tuple(np.array_split(np.arange(knobs), math.ceil(knobs / LARGEST_BLOCK))) if knobs else ()
+def _even_blocks(problem: Problem) -> tuple[Indices, ...]:
+    """Agents that are told only the cost gain nothing from a split: one's probes are another's noise."""
+    count = math.ceil(problem.knobs / LARGEST_BLOCK) if problem.cost else 1
+    return tuple(np.array_split(np.arange(problem.knobs), count))

@@ -8,11 +8,23 @@ from trimtab.controller.arrays import Array
 from trimtab.controller.method import Estimate, Method, Observation, Problem
 from trimtab.controller.methods.sdn.cell import RESTS, Cell
 
+ATTEMPTS = 3  # at one point, before its failure is put down to the point
 MISSTEP = 3.0  # a new origin that is worse than the last by this many times the noise is given up
 
 
 class Sdn(Method):
-    STATE = ("_cells", "_turn", "_origin", "_path", "_cost", "_error", "_lowest", "_left", "_left_cost")
+    STATE = (
+        "_cells",
+        "_turn",
+        "_origin",
+        "_path",
+        "_cost",
+        "_error",
+        "_lowest",
+        "_left",
+        "_left_cost",
+        "_failures",
+    )
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
@@ -22,7 +34,7 @@ class Sdn(Method):
             Cell(grid.resolution[block], grid.max_step[block], problem.budget is None)
             for block in self._blocks
         ]
-        self._turn = 0
+        self._turn = self._failures = 0
         self._origin = problem.start.copy()
         self._cost = self._error = math.nan
         self._lowest = math.inf  # among the past data that came before the first trial
@@ -40,6 +52,9 @@ class Sdn(Method):
                 self._begin_cycle()
             return
         self._lowest = -math.inf
+        self._failures = (self._failures + 1) % ATTEMPTS if math.isnan(observation.cost) else 0
+        if self._failures:
+            return
         self._path[cell.timer.step] = observation.point
         if cell.feed(observation.cost):
             block = self._blocks[self._turn]

@@ -1,0 +1,127 @@
+"""SDN and NDCAO against their published figures, and in the ways that they split their knobs."""
+
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from trimtab import Tuner, minimize
+from trimtab.controller.methods.ndcao.slopes import Slopes
+
+STEP = np.arange(2000) / 2000
+LINE = np.array([4 * STEP**4 - 12 * STEP**3 + 10 * STEP**2 - 2 * STEP + 0.55, STEP])
+ROBOTS = [0.1, 0.1, 0.15, 0.3, 0.7, 0.01, 0.2, 0.18]
+
+
+def coverage(x):
+    """Kapoutsis et al., IJRR 2019: robots spread out along a line, and an idle one is fined."""
+    distances = np.hypot(LINE[0] - x[0::2, None], LINE[1] - x[1::2, None])
+    nearest = distances.min(axis=0)
+    return nearest.sum() + 80 * distances.min(axis=1)[~(distances == nearest).any(axis=1)].sum()
+
+
+def drive(tuner, measure, trials):
+    for _ in range(trials):
+        x = tuner.ask()
+        tuner.tell(x, measure(x))
+    return tuner.best
+
+
+def squares(readings, x):
+    return (readings**2).sum(-1)
+
+
+@pytest.mark.parametrize("agents", [None, [[0, 1], [2, 3], [4, 5], [6, 7]]], ids=["default", "one a robot"])
+def test_ndcao_reaches_the_published_coverage(agents):
+    assert coverage(np.array(ROBOTS)) == pytest.approx(1066.06, abs=0.01)
+    tuners = (Tuner([(0, 1)] * 8, ROBOTS, "ndcao", seed, 300, agents=agents) for seed in range(8))
+    assert any(coverage(drive(tuner, coverage, 300)) < 1.1 * 164.79 for tuner in tuners)
+
+
+@pytest.mark.parametrize(("knobs", "budget", "plain_spiral"), [(2, 480, 1e-4), (8, 640, 0.16)])
+def test_sdn_finds_the_tip_of_a_cone(knobs, budget, plain_spiral):
+    def error(tip):
+        best = drive(Tuner([(0, 1)] * knobs, None, "sdn", 0, budget), lambda x: abs(x - tip).sum(), budget)
+        return abs(best - tip).sum()
+
+    assert np.median([error(tip) for tip in np.random.default_rng(0).random((50, knobs))]) < plain_spiral
+
+
+def test_cells_beat_one_cell_when_blocks_differ_in_sensitivity():
+    def cost(x):
+        return (((x - np.linspace(0.2, 0.8, 8)) * np.repeat([1, 30], 4)) ** 2).sum()
+
+    one, two = (
+        cost(minimize(cost, [(0, 1)] * 8, budget=400, method="sdn", agents=agents).x)
+        for agents in (None, [[0, 1, 2, 3], [4, 5, 6, 7]])
+    )
+    assert two < one / 10
+
+
+@pytest.mark.parametrize("agents", [[[0], [1], [2], [3]], [[3, 0], [2, 1]], [[2, 1, 3, 0]]], ids=str)
+def test_any_split_of_the_knobs_models_the_sensors(agents):
+    mixing, lowest = np.eye(4) + 0.2, np.array([0.2, 0.7, 0.4, 0.8])
+    tuner = Tuner([(0, 1)] * 4, None, "ndcao", budget=150, cost=squares, agents=agents)
+    assert_allclose(drive(tuner, lambda x: mixing @ (x - lowest), 150), lowest, atol=0.06)
+
+
+def test_an_agent_ignores_the_sensors_that_it_was_not_given():
+    def run(other):
+        tuner = Tuner(
+            [(0, 1)] * 2, None, "ndcao", cost=squares, agents=[[0], [1]], options={"sensors": [[0], [1]]}
+        )
+        return drive(tuner, lambda x: x - [0.2, other], 40)
+
+    assert_allclose([run(0.3), run(0.9)], [[0.2, 0.3], [0.2, 0.9]], atol=0.01)
+    assert run(0.3)[0] == pytest.approx(run(0.9)[0], abs=1e-3)
+
+
+def test_ndcao_slides_along_a_limit_to_the_best_allowed_setting():
+    tuner = Tuner(
+        [(0, 1)] * 2, [0.1, 0.1], "ndcao", budget=150, cost=squares, agents=[[0], [1]],
+        knob_limits=lambda x: x.sum(-1, keepdims=True) - 1,
+    )  # fmt: skip
+    assert_allclose(drive(tuner, lambda x: (x - 0.8) * [1, 3], 150), [0.26, 0.74], atol=0.05)
+
+
+def test_ndcao_tunes_around_a_frozen_knob():
+    tuner = Tuner([(0, 1)] * 2, None, "ndcao", budget=80, cost=squares)
+    tuner.freeze(0, 0.1)
+    assert_allclose(drive(tuner, lambda x: [x[0] - 0.9, x[1] - x[0] - 0.2], 80), [0.1, 0.3], atol=0.02)
+
+
+def test_a_large_block_is_tuned_and_resumes_exactly():
+    lowest, rng = np.linspace(0.35, 0.65, 80), np.random.default_rng(0)
+    first, second = (Tuner([(0, 1)] * 80, None, "ndcao") for _ in range(2))
+    drive(
+        first, lambda x: None if rng.random() < 0.05 else squares(x - lowest, x) + 0.002 * rng.normal(), 1501
+    )
+    assert squares(first.best - lowest, None) < 0.05 * squares(0.5 - lowest, None)
+    second.restore(json.loads(json.dumps(first.state(), allow_nan=False)))
+    assert_array_equal(*(drive(tuner, np.std, 5) for tuner in (first, second)))
+
+
+@pytest.mark.parametrize(("power", "is_linear"), [(2, True), (4, False)])
+def test_slopes_are_right_and_a_sum_of_squares_takes_few_calls(power, is_linear):
+    rows, rng = [], np.random.default_rng(0)
+
+    def cost(readings, x):
+        rows.append(len(readings))
+        return ((readings - 21) ** power).sum(-1) + 3 * x.sum(-1)
+
+    slopes = Slopes(cost)
+    for _ in range(3):
+        rows.clear()
+        readings = rng.uniform(18, 24, 100)
+        expected = np.append(power * (readings - 21) ** (power - 1), [3] * 100)
+        assert_allclose(slopes.at(readings, rng.random(100)), expected, atol=0.01)
+    assert (sum(rows) < 10) == is_linear
+
+
+@pytest.mark.parametrize(
+    "options", [{"radius": 0}, {"sensors": [[0], [0]]}, {"sensors": [[-1]]}, {"sensors": [[5]]}]
+)
+def test_wrong_options_are_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        drive(Tuner([(0, 1)] * 2, None, "ndcao", cost=squares, options=options), lambda x: x, 1)
