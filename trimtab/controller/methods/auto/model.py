@@ -125,6 +125,11 @@ class Model(Stateful):
             return fitter, [fitter.weigh(group) for group in self.groups]
 
         fitter, fits = weigh(trials, self.jumps)
+        if (
+            2 * fresh > trials.rows > FIRST_CHALLENGE
+        ):  # past data cannot be screened by a model fitted to none
+            fits = [fitter.improve(fit, 20) for fit in fits]
+            self.groups = [fit.group for fit in fits]
         if fresh:
             # A wild cost would bend the warp to suit itself, so the warp is held to the range known before.
             costs = trials.values[:, COST]

@@ -9,7 +9,7 @@ from trimtab.controller.methods.auto.trials import ECHO_POLES
 # rises by 1 over a typical move; lengths are in typical moves; times are in trials.
 SHAPE = {
     "lead": (4.0, 1.0),  # a sensor's gain on its main knob; a lone cost leads with the bowl, at a gain of 1
-    "linear": (4.0, 0.3),
+    "linear": (4.0, 2.5),
     "bowl": (0.03, 0.1),
     "quadratic": (0.5, 2.0),
     "smooth": (0.6, 2.5),
@@ -73,7 +73,7 @@ class Prior:
         self.at = dict(zip(blocks, map(slice, [0, *ends], ends), strict=False))
 
     def rivals(self, scores: Array, repeated: bool) -> list[Array]:
-        """Fresh starts with the same metric: a plant that lags, a cost that does, noise for detail or back."""
+        """Fresh starts with the same metric: inputs lag, the cost lags, or noise and detail trade places."""
         fresh = _with(scores, slice(self.at["lag"].stop), 0.0)
         rivals = []
         if not self._lags(scores):

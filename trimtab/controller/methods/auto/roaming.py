@@ -11,6 +11,7 @@ from trimtab.controller.methods.auto.trials import COST
 
 SPELL = (0.2, 0.55)  # as shares of the budget
 LAST_CHECK = 0.75
+WASTE = 0.05  # the spell ends once this share of the budget has cost more than the first trial did
 MOST_KNOBS = 10  # with more, the box is too vast for a few trials to find anything in it
 OPTIMISM = 2.0  # in standard deviations
 # A model fitted to one valley would deny that there are others. The survey's own expects them.
@@ -27,7 +28,8 @@ def roam(landscape: Landscape, point: Array, clock: int) -> Array | None:
     if clock in (first, last, check):
         # Only a repeat can tell whether the lowest cost so far was luck, or a narrow valley.
         return trials.inputs[trials.values[:, COST].argmin(), : problem.knobs]
-    if first < clock < last:
+    wasted = (trials.clock > first) @ (trials.values[:, COST] > trials.values[0, COST]).astype(int)
+    if first < clock < last and wasted < WASTE * problem.budget:
         return _most_promising(_hilly(landscape) if landscape.lone else landscape, point, problem.rng)
     return None
 

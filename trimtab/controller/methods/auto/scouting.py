@@ -15,8 +15,8 @@ SHARE = 0.8  # of the budget, by which scouting ends
 SCOUTS = 3  # in each cycle
 PATIENCE = 3  # cycles in a row that find no ridge
 RIDGE = 0.03  # the least height of one, as a share of the spread of the costs
+NOISE = 3.0  # and it must stand this many of the best cost's standard errors higher still
 MARGIN = 0.08  # scouts keep this far from the bounds, where they would see half as much
-PER = 3.0
 
 
 class Scouting(Stateful):
@@ -26,7 +26,7 @@ class Scouting(Stateful):
 
     def __init__(self, problem: Problem, home: Climber) -> None:
         self._problem, self._home = problem, home
-        self._length = int(PER * problem.knobs) + 4  # of a descent
+        self._length = 3 * problem.knobs + 4  # of a descent
         self._visited: list[Array] = []
         self._scouts: list[Array] = []  # this cycle's: the setting, then the cost
         self._patience = PATIENCE
@@ -80,8 +80,8 @@ class Scouting(Stateful):
         costs = [scout[-1] for scout in self._scouts]
         lowest, self._scouts = self._scouts[int(np.argmin(costs))], []
         self._patience -= 1
-        home = self._home.estimate().cost
-        if halfway - lowest[-1] > RIDGE * (max(halfway, *costs) - home):
+        _, home, error = self._home.estimate()
+        if halfway - lowest[-1] > RIDGE * (max(halfway, *costs) - home) + NOISE * error:
             self._patience, self._left = PATIENCE, self._length
             self._descent = self._climber_at(lowest[:-1])
             self._descent.tell(Observation(lowest[:-1], float(lowest[-1]), None, None, True))

@@ -7,7 +7,7 @@ from trimtab.controller.methods.auto.sample import Sample
 from trimtab.controller.methods.auto.trials import COST
 
 # Any sharper, and a wild reading could pass for a feature of the plant.
-SHARPEST_PIT = 0.002
+SHARPEST_PIT = 2e-5
 SHARPEST_PEAK = 0.03
 
 
