@@ -97,7 +97,8 @@ def test_a_rehearsal_resumes_and_a_tracking_one_ends(rig, tmp_path):
 @pytest.mark.parametrize(
     ("plant", "keys", "error", "message"),
     [
-        (None, {}, RigError, r"add a \[rehearsal\] table"),
+        (None, {}, RigError, "nothing stands in for the devices"),
+        (hall, {"faults": [{"kind": "stuck", "att": 1}]}, RigError, 'faults.att = 1.*did you mean "at"'),
         ("building", {}, RigError, "rehearsal.signals.valve: the plant has valves"),
         ("building", {"signals": {"rom": "rooms_1"}}, RigError, 'did you mean "room"'),
         (hall, {"sead": 1}, RigError, 'did you mean "seed"'),

@@ -9,6 +9,7 @@ import pytest
 
 from tests.brokers import MOSQUITTO
 from tests.cli.commands import trimtab
+from trimtab.configs import presets
 from trimtab.errors import BadInput, TrimtabError
 
 
@@ -41,6 +42,13 @@ def test_speakers_are_served_on_a_broker(broker):
 def test_a_fault_on_the_command_line_strikes():
     with pytest.raises(TrimtabError, match="plates"):
         trimtab("rehearse", "tclab", "--fault", 'kind="spike", at="20min", value=50')
+
+
+def test_a_rehearsal_that_stalls_is_a_failure(tmp_path):
+    rig = tmp_path / "pid.toml"
+    rig.write_text(presets.text("pid").replace("[trial]", '[trial]\nvoid = "error > 0"'))
+    with pytest.raises(TrimtabError, match="finished no trial"):
+        trimtab("rehearse", rig, "--trials", 1)
 
 
 def test_a_rehearsal_never_joins_another_journal(tmp_path):

@@ -13,7 +13,7 @@ import typer
 
 from trimtab.cli.options import JsonOption, TrialsOption, duration
 from trimtab.cli.run import run_rig, signals_stop
-from trimtab.errors import BadInput
+from trimtab.errors import BadInput, TrimtabError
 
 if TYPE_CHECKING:
     from trimtab.configs.rig import Rig
@@ -53,9 +53,11 @@ def rehearse(
     # Made-up trials must never join those of the real equipment.
     if keep and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
         raise BadInput(f"--keep {keep}: that exists already. A rehearsal needs a folder of its own.")
-    loaded = _load(rig)
+    loaded = rig_or_preset(rig)
     options = session_options(loaded, _rehearsal(loaded, fault), trials, duration("--for", time))
-    run_rig(replace(loaded, supervision=None), keep, as_json=as_json, **options)
+    status = run_rig(replace(loaded, supervision=None), keep, as_json=as_json, **options)
+    if not (status["trials"] or time):
+        raise TrimtabError(f"{loaded.name} finished no trial. The lines above say what held it up.")
 
 
 def simulate(
@@ -86,7 +88,7 @@ def simulate(
     from trimtab.simulators.devices.stage import Stage
     from trimtab.simulators.rehearsal import trial_length
 
-    address, loaded = _address(broker) if broker else None, _load(rig)
+    address, loaded = _address(broker) if broker else None, rig_or_preset(rig)
     loaded = parse(redirect.on_a_wire(loaded, over or ("mqtt" if broker else "serial")), loaded.path)
     rehearsal = _rehearsal(loaded, fault)
     speed = speed or max(min(trial_length(loaded) / BRISK_TRIAL, rehearsal.interval / SHORTEST_INTERVAL), 1)
@@ -105,7 +107,7 @@ def simulate(
         stage.serve()
 
 
-def _load(name: str) -> "Rig":
+def rig_or_preset(name: str) -> "Rig":
     from trimtab.cli.wiring import load, parse
     from trimtab.configs import presets
 

@@ -1,6 +1,7 @@
 """Puts one simulated plant behind every link of a rig file, so that no real device is involved."""
 
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +14,14 @@ from trimtab.controller.inbox import Inbox
 from trimtab.controller.ports import Link
 from trimtab.controller.spelling import suggest
 from trimtab.simulators import plants, wiring
+from trimtab.simulators.formulas import FormulaPlant, read_formulas
 from trimtab.simulators.function import FunctionPlant, PlantFunction
 from trimtab.simulators.link import connect
 from trimtab.simulators.plant import Plant
 from trimtab.simulators.settings import Fault, KnobAddress, PlantKeys, PlantName, SensorAddress, SimulatorPlan
 
-READINGS_PER_TRIAL = 10  # of a function, which has no pace of its own
+READINGS_PER_TRIAL = 10
+READINGS_PER_MAX_SETTLE = 200  # settle = "auto" needs dozens to see a response end
 
 
 class RehearsalTable(PlantKeys):
@@ -27,6 +30,8 @@ class RehearsalTable(PlantKeys):
     plant: PlantName | None = None
     signals: dict[str, str] = Field(default_factory=dict)
     """The plant's name for each knob or sensor that is called otherwise here: { valve = "valves_1" }."""
+    sensors: dict[str, Any] = Field(default_factory=dict)
+    """In place of a `plant`: a formula for each sensor."""
 
 
 class Rehearsal:
@@ -35,10 +40,14 @@ class Rehearsal:
     def __init__(self, rig: Rig, plant: str | Plant | PlantFunction | None = None, **keys: Any) -> None:
         mistakes = Mistakes(rig.path)
         written = table_of(rig) | keys | ({"plant": plant} if isinstance(plant, str) else {})
+        if isinstance(faults := written.get("faults"), list | tuple):
+            written["faults"] = _valid_faults(faults, mistakes)
         self.table = table = mistakes.validate("rehearsal", written, RehearsalTable) or RehearsalTable()
-        if plant is None and not written.get("plant"):
-            remedy = f"missing; add a [rehearsal] table that names one of {', '.join(plants.NAMES)}"
-            mistakes.add("rehearsal.plant", None, remedy)
+        if plant is None and not (written.get("plant") or written.get("sensors")):
+            mistakes.add("rehearsal", None, _how_to_begin(rig))
+        if plant is None and table.sensors and (table.plant or table.signals or table.size):
+            mistakes.add("rehearsal.sensors", None, "formulas take no `plant`, `signals` or `size`")
+        formulas = read_formulas(table.sensors, mistakes)
         mistakes.raise_any()
 
         self._plans = {name: _simulated(link, table) for name, link in rig.links.items()}
@@ -48,9 +57,14 @@ class Rehearsal:
         if isinstance(plant, Plant):
             self.plant = plant
         elif callable(plant):
-            self.plant = FunctionPlant(plant, whole, trial_length(rig) / READINGS_PER_TRIAL)
+            self.plant = FunctionPlant(plant, whole, _pace(rig))
+        elif table.plant:
+            self.plant = wiring.make_plant(table.plant, whole)
         else:
-            self.plant = wiring.make_plant(str(table.plant), whole)
+            self.plant = FormulaPlant(formulas, whole, _pace(rig), mistakes)
+        # The real sensors report within their `max_age`, so their stand-ins must.
+        ages = [sensor.spec.max_age for sensor in sensors if sensor.spec.max_age]
+        self.plant.interval = min(self.plant.interval, min(ages, default=math.inf) / 2)
 
         for name in table.signals.keys() - set(known := wiring.names(wiring.channels(whole))):
             mistakes.add(f"rehearsal.signals.{name}", None, f"no such knob or sensor; {suggest(name, known)}")
@@ -95,6 +109,29 @@ def trial_length(rig: Rig) -> float:
     plan = rig.plan
     settle = plan.max_settle if plan.settle is None else plan.settle
     return max(settle + plan.measure, *(knob.dwell for knob in plan.knobs)) or 1.0
+
+
+def _valid_faults(faults: Iterable[Any], mistakes: Mistakes) -> list[Any]:
+    """Each table is checked by itself, so that a mistake names its key."""
+    checked = (
+        mistakes.validate("rehearsal.faults", fault, Fault) if isinstance(fault, dict) else fault
+        for fault in faults
+    )
+    return [fault for fault in checked if fault is not None]
+
+
+def _pace(rig: Rig) -> float:
+    """The interval between readings, for a plant that has none of its own."""
+    return trial_length(rig) / (READINGS_PER_MAX_SETTLE if rig.plan.settle is None else READINGS_PER_TRIAL)
+
+
+def _how_to_begin(rig: Rig) -> str:
+    sensors = [sensor.table for link in rig.links.values() for sensor in link.sensors]
+    example = f'{next(iter(sensors), "room")} = "20 + 0.1 * {rig.plan.knobs[0].name}"'
+    return (
+        f"nothing stands in for the devices. Under [rehearsal.sensors], give each sensor a formula such as "
+        f"{example}; or under [rehearsal], name a `plant`: {', '.join(plants.NAMES)}"
+    )
 
 
 def _simulated(link: LinkPlan[Any, Any, Any], table: RehearsalTable) -> SimulatorPlan:
