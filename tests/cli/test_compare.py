@@ -70,6 +70,10 @@ def test_mistakes_are_named_before_any_run(rig, words, message):
         trimtab("compare", rig, *words)
 
 
+def test_it_takes_a_preset_by_name():
+    assert set(ranking("pid", "--methods", "pattern", "--seeds", 1)) == {"pattern", "untuned"}
+
+
 def test_a_rig_without_a_simulator_is_refused(rig):
     rig.write_text(presets.text("subwoofers").partition("[rehearsal]")[0])
     with pytest.raises(BadInput, match="rehearsal"):

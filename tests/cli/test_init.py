@@ -30,6 +30,11 @@ def test_init_never_overwrites(tmp_path):
     assert (tmp_path / "pid.toml").read_text() == "mine"
 
 
+def test_without_a_preset_it_lists_them():
+    with pytest.raises(BadInput, match=r"\n  fibre +two motorised mirrors"):
+        trimtab("init")
+
+
 def test_mistakes_get_a_remedy():
     with pytest.raises(BadInput, match='did you mean "fibre"'):
         trimtab("init", "fiber")

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli.options import JsonOption, RigArgument
+from trimtab.cli.options import JsonOption
+from trimtab.cli.simulate import RigOrPreset, rig_or_preset
 from trimtab.errors import BadInput
 
 TRACKING_TRIALS = 200
@@ -15,7 +16,7 @@ PICTURES = (".png", ".svg", ".pdf")
 
 
 def compare(
-    rig: RigArgument,
+    rig: RigOrPreset,
     methods: Annotated[
         list[str] | None,
         typer.Option("--methods", "--method", metavar="A,B", help="Such as auto,pso+lbfgs. [default: all]"),
@@ -33,13 +34,12 @@ def compare(
     from rich.progress import track
 
     from trimtab.cli.comparing import ranking, runs
-    from trimtab.cli.wiring import load
 
-    loaded = load(rig)
+    loaded = rig_or_preset(rig)
     if output and not (output.suffix.lower() in PICTURES and output.parent.is_dir()):
         raise BadInput(f"--output {output}: name a {' or '.join(PICTURES)} file in a folder that exists")
     if output and not find_spec("matplotlib"):
-        raise BadInput('--output needs matplotlib: pip install "trimtab[plot]"')
+        raise BadInput('--output needs matplotlib: in the clone of trimtab, run pip install ".[plot]"')
     names = runs.contenders(loaded, ",".join(methods or ()))
     trials = trials or loaded.plan.trials or TRACKING_TRIALS
     results: dict[str, list[runs.Run]] = {name: [] for name in names}

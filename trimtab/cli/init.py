@@ -12,12 +12,17 @@ from trimtab.errors import BadInput
 
 
 def init(
-    preset: Annotated[str, typer.Argument(metavar="PRESET", help=f"One of {', '.join(presets.NAMES)}.")],
+    preset: Annotated[
+        str | None, typer.Argument(metavar="PRESET", help=f"One of {', '.join(presets.NAMES)}.")
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: PRESET.toml]")
     ] = None,
 ) -> None:
     """Write a commented rig file to start from."""
+    if preset is None:
+        choices = "".join(f"\n  {name:15}{what}" for name, what in presets.PURPOSES.items())
+        raise BadInput(f"Name the preset nearest to your equipment, as in `trimtab init tclab`:{choices}")
     text = presets.text(preset)
     path = output or Path(f"{presets.find(preset)}.toml")
     try:

@@ -5,7 +5,17 @@ from importlib.resources import files
 from trimtab.controller.spelling import suggest
 from trimtab.errors import BadInput
 
-NAMES = ("heating", "speakers", "tclab", "radiators", "heating-curve", "pid", "subwoofers", "fibre")
+PURPOSES = {
+    "heating": "six radiator valves, simulated",
+    "speakers": "gains and delays of four subwoofers, simulated",
+    "tclab": "two heaters on an Arduino, over serial",
+    "radiators": "Zigbee2MQTT radiator valves",
+    "heating-curve": "slope and offset of a boiler's curve, over MQTT",
+    "pid": "the gains of a device's own PID loop, over serial",
+    "subwoofers": "gains and delays in a DSP, over MQTT",
+    "fibre": "two motorised mirrors in front of a fibre, over serial",
+}
+NAMES = tuple(PURPOSES)
 
 
 def find(name: str) -> str:
