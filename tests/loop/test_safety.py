@@ -444,3 +444,11 @@ def test_tuning_that_does_worse_than_the_start_falls_back(budget):
         assert bench.device.knobs == bench.status["best"] == {"valve": 40, "pump": 50}
         if not budget:
             bench.run_trials(1)  # the plant may have changed, so it tries again in time
+
+
+def test_a_sensor_that_reports_too_seldom_for_its_max_age_gets_the_remedy():
+    device = Device()
+    device.interval = 210
+    with running(device, room="max_age = 120", settle=1000) as bench:
+        bench.wait(600)
+    assert "every 210 s, set its `max_age` above that" in bench.loop.reason

@@ -147,7 +147,7 @@ def test_a_shadow_run_proposes_and_never_writes():
     with running(session={"shadow": True}, goal=LIMIT) as bench:
         bench.run_trials(5)
         bench.wait(10)
-        assert bench.status["proposed"]
+        assert bench.trials[-1].proposed.tolist() != [40, 50]
         bench.device.forced["plate"] = 90
         bench.wait(10)
         bench.command("stop")

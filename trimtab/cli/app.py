@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -14,6 +15,22 @@ MODULES = (
 )  # fmt: skip
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("trimtab", version("trimtab"))
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None: ...
+
+
 def build() -> typer.Typer:
     app = typer.Typer(
         help="Keeps a physical system tuned: safely, in few trials, without a model.",
@@ -22,7 +39,7 @@ def build() -> typer.Typer:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    app.callback()(lambda: None)
+    app.callback()(_options)
     for name in MODULES:
         for command in import_module(f"trimtab.cli.{name}").COMMANDS:
             settings = getattr(command, "context_settings", None)

@@ -83,19 +83,27 @@ def run_rig(rig: "Rig", state: Path | None, *, as_json: bool = False, **session_
         sys.setswitchinterval(0.001)  # how long a method that thinks in Python keeps the loop waiting
         status = session.run()
         session.close()  # still under our signal handlers: the last writes may be on their way
-    print(json.dumps({key: status[key] for key in RESULT_KEYS}) if as_json else summary(status))  # type: ignore[literal-required]
+    result = {key: value for key, value in status.items() if key in RESULT_KEYS}
+    print(json.dumps(result) if as_json else summary(status, session.rig))
     if status["state"] == "faulted":
         stay_down = watchdog and (session.loop.asked_to_end or status["latched"])
         raise (StayDown if stay_down else TrimtabError)(f"{rig.name} faulted: {status['reason']}")
     return status
 
 
-def summary(status: Status) -> str:
+def summary(status: Status, rig: "Rig") -> str:
     start, best, spread = status["start_cost"], status["best_cost"], status["best_uncertainty"]
     lines = [f"{status['name']}: {status['trials']} trials"]
+    if rig.plan.shadow:
+        return f"{lines[0]} in shadow; nothing was written"
     if start is not None and best is not None:
-        lines[0] += f", cost {start:.4g} at the start and {best:.4g}" + (f" ± {spread:.2g}" if spread else "")
-        lines[0] += " at the best setting:"
+        sign, what = (
+            rig.goal.sign,
+            "cost" if rig.goal.sign > 0 and rig.goal.kind == "cost" else rig.goal.objectives[0][0],
+        )
+        lines[0] += f", {what} {sign * start:.4g} at the start and {sign * best:.4g}"
+        lines[0] += (f" ± {spread:.2g}" if spread else "") + " at the best setting:"
+    if status["trials"]:
         shown = list(status["best"].items())[:MOST_PRINTED]
         width = max(len(name) for name, _ in shown)
         lines += [

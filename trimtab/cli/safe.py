@@ -26,7 +26,7 @@ def safe(
     ] = False,
 ) -> None:
     """Go to the safe values at once, and end any run."""
-    from trimtab.cli.wiring import load
+    from trimtab.cli.wiring import is_simulated, load
     from trimtab.supervision.local import NoRun, request
 
     if after_crash and os.environ.get("SERVICE_RESULT") == "success":
@@ -36,7 +36,13 @@ def safe(
         request(folder, json.dumps({"command": "safe"}).encode())
         print("safe: accepted")
     except NoRun:
-        _send_safe_values(load(rig), folder)
+        loaded = load(rig)
+        if loaded.agents and not is_simulated(loaded):
+            from trimtab.cli.site import order_safe
+
+            order_safe(loaded)
+        else:
+            _send_safe_values(loaded, folder)
         print("The knobs are at their safe values.")
 
 

@@ -28,7 +28,7 @@ class Actuators:
     """The only caller of a link's writes."""
 
     def __init__(self, plan: Plan, guard: Guard, links: dict[str, Link], recorder: Recorder) -> None:
-        self._knobs, self._shadow = plan.knobs, plan.shadow
+        self._knobs, self.shadow = plan.knobs, plan.shadow
         self.guard, self._links, self._recorder = guard, links, recorder
         self.index = {knob.name: index for index, knob in enumerate(plan.knobs)}
         self._own_links = {knob.link: links[knob.link] for knob in plan.knobs}
@@ -58,13 +58,13 @@ class Actuators:
 
     @property
     def unreachable(self) -> str | None:
-        return None if self._shadow else next(iter(self._away.values()), None)
+        return None if self.shadow else next(iter(self._away.values()), None)
 
     def knobs_away(self) -> list[str]:
         """Those that may not hold what was last sent."""
         busy = {index for index, knob in enumerate(self._knobs) if self._links[knob.link].busy}
         doubtful = {*self._away, *self._owed, *busy, *(i for i in self._unconfirmed if not self._matches(i))}
-        return [self._knobs[index].name for index in sorted(doubtful) if not self._shadow]
+        return [self._knobs[index].name for index in sorted(doubtful) if not self.shadow]
 
     @property
     def patience(self) -> float:
@@ -95,7 +95,7 @@ class Actuators:
 
     def steer(self, target: Array, now: float) -> Wait | None:
         """Takes the next step, if one is due. None once the devices stand at the target."""
-        if self._shadow:
+        if self.shadow:
             return None
         if self.is_safe:
             self._leave_safety(now)
@@ -107,7 +107,7 @@ class Actuators:
         return wait
 
     def make_safe(self, now: float) -> None:
-        if self._shadow or (self._safe_sent_at is not None and now < self._safe_sent_at + REPEAT_SAFE):
+        if self.shadow or (self._safe_sent_at is not None and now < self._safe_sent_at + REPEAT_SAFE):
             return
         move = self.guard.to_safety()
         if self.is_safe:
@@ -121,7 +121,7 @@ class Actuators:
 
     def unsettled(self, now: float) -> Wait | None:
         """Finishes the writes that are under way, and says what they still wait for."""
-        if self._shadow:
+        if self.shadow:
             return None
         self._send_if_saved(now)
         check = self._check_read_backs(now) if self._unconfirmed else None
@@ -225,7 +225,7 @@ class Actuators:
             move = Move(self.guard.applied, knobs)
             if self.is_safe:
                 self._send(move, now)
-            elif not self._shadow:
+            elif not self.shadow:
                 self._intend(move, now)
         return min((turn for index, turn in turns.items() if index in self._owed), default=None)
 

@@ -37,6 +37,8 @@ class Ending:
     def ramp(self, now: float) -> tuple[State, Wait]:
         if self._asked and not self._actuators.live and self._equipment.down():
             return self._finish("stopped", f"{self._reason}, before any knob was written")
+        if self._actuators.shadow:
+            return self._finish("stopped", f"{self._reason}; this was a shadow run, so nothing was written")
         name = self._aims.resolve(self._at_end)
         arrived = f"{self._reason}; the knobs are at the {name} setting"
         if name == "start" and self._aims.fell_back:

@@ -101,8 +101,11 @@ class Equipment:
         return self._stale[1] if self._stale else None
 
     def describe_stale(self, gauge: Gauge) -> str:
-        cause = self.link_problems[gauge.sensor.link] or gauge.problem
-        return f"sensor {gauge.sensor.name} is stale: {cause or f'nothing heard within {gauge.max_age:g} s'}"
+        silence = f"nothing heard within {gauge.max_age:g} s"
+        if gauge.max_age < gauge.gap < math.inf:
+            silence += f". If it only reports every {gauge.gap:.0f} s, set its `max_age` above that"
+        cause = self.link_problems[gauge.sensor.link] or gauge.problem or silence
+        return f"sensor {gauge.sensor.name} is stale: {cause}"
 
     def agents(self, now: float) -> dict[str, AgentStatus]:
         """The health of the other machines of a site."""
@@ -151,11 +154,12 @@ class Equipment:
         # A limit that cannot be computed from readings that are all there protects nothing.
         all_heard = not any(math.isnan(gauge.raw) for gauge in self._limited.values())
         for column in np.flatnonzero(~(self.excess <= 0) if all_heard else self.excess > 0)[:1]:
-            self.breach = f"limit {self.labels[column]} was breached: {self._evidence(int(column))}"
+            self.breach = self._describe_breach(int(column))
 
-    def _evidence(self, column: int) -> str:
-        gauges = [self.sensed[place] for place in self._goal.behind_limit(column)]
-        return listed([f"{gauge.sensor.name} read {gauge.raw:g}" for gauge in gauges])
+    def _describe_breach(self, column: int) -> str:
+        text, places = self._goal.behind_limit(column)
+        evidence = [f"{self.sensed[place].sensor.name} read {self.sensed[place].raw:g}" for place in places]
+        return f"limit {text} was breached: {listed(evidence)}"
 
     def _link_changed(self, name: str, problem: str | None) -> None:
         if self.actuators.live and bool(problem) != bool(self.link_problems[name]):

@@ -25,6 +25,7 @@ class Trial:
     context: "Array | None" = None
     peak: "Array | None" = None  # the worst value of each limit during the trial; safe at or below 0
     failure: str | None = None
+    proposed: "Array | None" = None  # in a shadow run: what would have been tried. Not stored
 
 
 @dataclass(frozen=True, slots=True)

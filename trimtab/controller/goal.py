@@ -56,12 +56,12 @@ class Goal:
     def limited_sensors(self) -> list[int]:
         return [int(self.sensed[place]) for place in places_used(self.sensor_limits)]
 
-    def behind_limit(self, column: int) -> list[int]:
-        """The readings that one column of `excess` depends on."""
-        for _, part in self.sensor_limits:
+    def behind_limit(self, column: int) -> tuple[str, list[int]]:
+        """The text of one column of `excess`, and the readings that it depends on."""
+        for text, part in self.sensor_limits:
             if column < part.size:
                 places = sorted(part.places(READINGS))
-                return [places[column]] if len(places) == part.size else places
+                return text, [places[column]] if len(places) == part.size else places
             column -= part.size
         raise IndexError(column)
 

@@ -134,7 +134,9 @@ class Loop:
                 self.asked_to_end = True
                 self._end(f"stopped by {command.source}", now)
                 if verb == "safe":
-                    self._abort = f"stopped by {command.source}; the knobs are at the safe setting"
+                    self._abort = f"stopped by {command.source}; " + (
+                        "nothing was written" if self.plan.shadow else "the knobs are at the safe setting"
+                    )
             elif self._ending:
                 raise Refused("the run is ending")
             else:
@@ -179,7 +181,7 @@ class Loop:
             return "paused", lasting("paused by an operator, until `resume`", self._actuators.unsettled(now))
         aim = HELD.get(self.memo.mode, "best")
         if self.memo.mode != "tune":
-            held = Wait(math.inf, f"holding the {aim} setting for an operator, until `resume`")
+            held = Wait(math.inf, f"an operator asked for the {aim} setting, until `resume`")
         elif not (held := held or self._resting(now)):
             return "tuning", self.trials.advance(now)
         self.trials.interrupt(held.reason)

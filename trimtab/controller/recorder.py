@@ -38,6 +38,7 @@ class Recorder:
         self.trouble: str | None = None
         self.trouble_since = math.inf
         self.news: list[Trial | Notice] = []  # for the observers
+        self._after_trials: list[Notice] = []  # these must not overtake a trial that is still being saved
 
     @property
     def batch(self) -> Batch:
@@ -58,7 +59,8 @@ class Recorder:
 
     def notice(self, kind: NoticeKind, text: str) -> None:
         notice = Notice(self._clock.wall(), kind, text)
-        self.news.append(notice)
+        waiting = (self._saving and self._saving.trials) or (self._batch and self._batch.trials)
+        (self._after_trials if waiting and not self.trouble else self.news).append(notice)
         if len(self.batch.notices) < MAX_NOTICES:
             self.batch.notices.append(notice)
 
@@ -110,9 +112,14 @@ class Recorder:
             return
         self._paid_off_at = max(self._paid_off_at, now) + job.result() / self._bytes_per_day * DAY
         self.news += self._saving.trials
+        if not (self._batch and self._batch.trials):
+            self._release_notices()
         if self._saving.intent and self._sent >= self._safe_ticket:
             self._mark("safe", False)
         self.saved, self._saving, self.trouble, self.trouble_since = self._sent, None, None, math.inf
+
+    def _release_notices(self) -> None:
+        self.news, self._after_trials = self.news + self._after_trials, []
 
     def _mark(self, mark: Mark, present: bool) -> None:
         if self._marks.get(mark) != present:
@@ -120,4 +127,5 @@ class Recorder:
             self._mark_worker.submit(partial(self._store.mark, mark, present))
 
     def _complain(self, trouble: str, now: float) -> None:
+        self._release_notices()
         self.trouble, self.trouble_since = trouble, min(self.trouble_since, now)

@@ -24,6 +24,7 @@ class Gauge:
     value: float = math.nan  # the last valid reading
     at: float = -math.inf
     problem: str | None = None  # with the last reading
+    gap: float = math.inf  # between the last two valid readings
     # The window of the trial under way.
     counted_from: float | None = None
     area: float = 0.0
@@ -47,6 +48,7 @@ class Gauge:
             self.area_until = max(at, self.area_until)
         elif at >= window:
             self.count_from(at)
+        self.gap = at - self.at
         self.value, self.at, self.problem, self.fresh_until = reading, at, None, at + self.max_age
 
     def count_from(self, time: float) -> None:

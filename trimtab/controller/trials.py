@@ -221,6 +221,7 @@ class Trials:
             context=self._context,
             peak=peak.copy() if len(peak) and np.isfinite(peak).all() else None,
             failure=failure,
+            proposed=self.target if self._plan.shadow else None,
         )
         self._recorder.trial(trial)
         self._counsel.learn(trial)

@@ -40,7 +40,7 @@ class SiteActuators(Actuators):
 
     def knobs_away(self) -> list[str]:
         unheard = [index for seat in self._seats if seat.absence for index in seat.part.knobs]
-        return super().knobs_away() or [self._knobs[index].name for index in unheard if not self._shadow]
+        return super().knobs_away() or [self._knobs[index].name for index in unheard if not self.shadow]
 
     def steer(self, target: Array, now: float) -> Wait | None:
         if away := [seat for seat in self._seats if seat.problem]:
