@@ -7,6 +7,7 @@ import select
 import subprocess
 import sys
 import termios
+from dataclasses import replace
 
 import pytest
 from rich.console import Console
@@ -120,3 +121,13 @@ def test_a_thousand_knobs_fit_the_screen(width):
     screen = drawn(status(knobs={f"v{n}": knob(3, 3) for n in range(1000)}, questions=[QUESTION]), width)
     assert len(screen.splitlines()) <= 24
     assert "more" in screen
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_every_goal_and_a_shadow_run_s_proposal_are_shown(tmp_path, terminal):
+    with (tmp_path / "log").open("w") as file:
+        out = file.fileno()
+        view = LiveView(out, out, Gate(print, "")) if terminal else log.LogLines(out, ["valve"])
+        view.trial(replace(trial(7), goals=[0, 2.5], proposed=[12]))
+        view.close(status())
+    wait_for(lambda: "trial 7: goals 0, 2.5  would try valve=12" in (tmp_path / "log").read_text())

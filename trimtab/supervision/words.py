@@ -7,6 +7,7 @@ from itertools import chain
 
 from trimtab.controller.events import Status, Trial
 
+MOST_KNOBS = 8  # in a trial's line
 UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
@@ -45,13 +46,19 @@ def costs(status: Status) -> str:
     return text if status["gain"] is None else f"{text}, estimated gain {number(status['gain'])}"
 
 
-def trial_line(trial: Trial, knobs: Sequence[str], most: int = 8) -> str:
-    outcome = f"failed: {trial.failure}" if trial.failure else f"cost {number(trial.cost)}"
+def goals(trial: Trial) -> str:
+    if trial.goals is None:
+        return f"cost {number(trial.cost)}"
+    return f"goals {', '.join(map(number, trial.goals))}"
+
+
+def trial_line(trial: Trial, knobs: Sequence[str]) -> str:
+    outcome = f"failed: {trial.failure}" if trial.failure else goals(trial)
     again = "" if trial.kind == "probe" else f" (the {trial.kind} setting again)"
-    setting = " ".join(
-        f"{name}={number(value)}" for name, value in zip(knobs[:most], trial.setting, strict=False)
-    )
-    return f"trial {trial.number}{again}: {outcome}  {setting}{' ...' if len(knobs) > most else ''}"
+    lead, values = ("", trial.setting) if trial.proposed is None else ("would try ", trial.proposed)
+    pairs = [f"{name}={number(value)}" for name, value in zip(knobs[:MOST_KNOBS], values, strict=False)]
+    more = " ..." if len(knobs) > MOST_KNOBS else ""
+    return f"trial {trial.number}{again}: {outcome}  {lead}{' '.join(pairs)}{more}"
 
 
 def describe(status: Status, running: bool) -> str:

@@ -14,6 +14,7 @@ from trimtab.supervision.terminal.keyboard import answer_keys
 from trimtab.supervision.terminal.redrawn import Redrawn
 from trimtab.supervision.terminal.view import render
 from trimtab.supervision.wire import encode
+from trimtab.supervision.words import trial_line
 
 
 class LiveView(Redrawn):
@@ -21,15 +22,19 @@ class LiveView(Redrawn):
         self._gate = gate
         self._costs: Sample[float] = Sample(1000)
         self._has_people = False
+        self._telling: Trial | None = None  # the latest trial that says more than the status does
         super().__init__(screen, keyboard, Pace(after_change=0.25, idle=5.0), frame=0.1)
 
     def trial(self, trial: Trial) -> None:
+        if trial.goals is not None or trial.proposed is not None:
+            self._telling = trial
         # The start setting measured again would look like a relapse.
         if math.isfinite(trial.cost) and trial.kind != "start":
             self._costs.add(trial.cost)
 
     def draw(self, status: Status, size: ConsoleDimensions) -> RenderableType:
-        return render(status, list(self._costs.items), size)
+        remark = trial_line(self._telling, list(status["knobs"])) if self._telling else ""
+        return render(status, list(self._costs.items), size, remark)
 
     def listen(self, shown: Status) -> bool:
         """Keys are also read between questions, so that a stray one does not answer the next."""

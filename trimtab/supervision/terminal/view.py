@@ -22,7 +22,9 @@ AXIS = 10  # columns left of the curve
 TRACK = 17  # columns of a knob's slider
 
 
-def render(status: Status, history: Sequence[float], size: ConsoleDimensions) -> RenderableType:
+def render(
+    status: Status, history: Sequence[float], size: ConsoleDimensions, remark: str = ""
+) -> RenderableType:
     width = min(size.width, MAX_WIDTH)
     colour = COLOURS[status["state"]]
     state = Text.assemble(
@@ -31,7 +33,7 @@ def render(status: Status, history: Sequence[float], size: ConsoleDimensions) ->
     parts: list[RenderableType] = [state, _progress(status, colour), ""]
     if history:
         parts.append(curve(history, width - 4 - AXIS))
-    parts += [Text(f"cost: {costs(status)}"), ""]
+    parts += [Text(f"cost: {costs(status)}"), Text(printable(remark))]
     question = [Text(), _question(status["questions"][0])] if status["questions"] else []
     rows = max(size.height - CURVE_ROWS - 11 - 2 * len(question), 2)
     sides = Table.grid(padding=(0, 4))
