@@ -146,3 +146,11 @@ def test_after_a_spike_best_claims_no_cost_of_another_place_and_tuning_recovers(
     assert np.isnan(cost) or cost == pytest.approx((10 * setting[0] - 6) ** 2, abs=1)
     drive(tuner, lambda x: 15 + 10 * x, 15)
     assert tuner.best == pytest.approx(0.6, abs=0.02)
+
+
+def test_repeats_of_the_start_do_not_lengthen_the_first_step():
+    tuner = Tuner([(0, 1)], [0.5], "sdn", cost=most, limits=lambda load, x: load - 0.6)
+    for _ in range(10):
+        tuner.tell([0.5], [0.5])
+    assert tuner.allows([0.52])
+    assert not tuner.allows([0.61])

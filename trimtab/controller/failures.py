@@ -64,7 +64,7 @@ class Failures(Stateful):
         blamed = self._failed[self._failed[:, BLAMED] > 0, POINT]
         to_failed = np.sqrt(squared_distances(points, blamed).min(axis=1))
         to_worked = np.sqrt(squared_distances(points, self.worked).min(axis=1))
-        return to_worked + (np.minimum(4 * to_worked, self._berth) if lasting else self._berth) - to_failed
+        return to_worked + np.where(lasting & (to_worked < 1e-6), 0, self._berth) - to_failed
 
     def _note_luck(self) -> None:
         """A failure was bad luck if, some trials later, the trial nearest to it is one that worked."""
@@ -72,7 +72,7 @@ class Failures(Stateful):
         unlucky = False
         if len(due) and len(self._worked):
             others = np.vstack([self.worked, np.delete(self._failed, due, axis=0)[:, POINT]])
-            unlucky = squared_distances(self._failed[due, POINT], others).argmin() < len(self._worked)
+            unlucky = int(squared_distances(self._failed[due, POINT], others).argmin()) < len(self._worked)
         self._luck += (unlucky - self._luck) / min(self._trials + 10, 100)
         self._luck = min(float(self._luck), 0.5)
 

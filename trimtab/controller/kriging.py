@@ -60,7 +60,10 @@ class Fit:
         self._contrasts = self._basis.T @ (values - self._level)
         self.evidence, signal, noise = _scales(strengths, self._contrasts / unit, caution)
         # However flat an output has been so far, a cautious model expects that it can still move.
-        self.signal = np.maximum(signal * unit, caution * 0.5 * np.abs(values[-1]))
+        # And trials that all lie in one place rule out no slope.
+        extent = np.linalg.norm(np.ptp(points, axis=0)) * np.sqrt(points.shape[1]) + 1e-12
+        unresolved = np.minimum(0.5 * (np.ptp(values, axis=0) + 1e-9 * unit) / extent, STEEPEST * unit)
+        self.signal = np.maximum(signal * unit, caution * np.maximum(0.5 * np.abs(values[-1]), unresolved))
         self.noise = noise * unit
         self._ratio = np.maximum((self.noise / self.signal) ** 2, np.exp(2 * LOG_RATIOS[0]))
         self._gains = 1 / (strengths[:, None] + self._ratio)

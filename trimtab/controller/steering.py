@@ -123,7 +123,8 @@ class Steering(Stateful):
             self._target = region.stand_in(wanted)
         point = region.reachable(self._target)
         self._arrived = bool(np.allclose(point, self._target, rtol=0, atol=1e-9))
-        if not region.allowed(point):
+        # A target that is not allowed is the region's own search for a way out, and must not be undone.
+        if not region.allowed(point) and region.allowed(self._target):
             stride = math.dist(here, point)
             point = region.detour(point)
             # Where the way is barred, the walk ends.

@@ -29,7 +29,7 @@ class HumanSettings(Settings):
 
 class HumanSensor(Settings):
     ask: Annotated[Literal["rating", "choice"], AnyCase] = "rating"
-    """A rating of each setting, or a choice between it and the one before. Choices need fewer trials."""
+    """A rating of each setting, or a choice between it and the one before."""
     question: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     """What the person is asked."""
     scale: Annotated[tuple[int, int], AfterValidator(_usable_scale)] = (1, 5)

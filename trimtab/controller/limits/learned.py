@@ -36,7 +36,7 @@ class LearnedLimits(Stateful):
         self._rounding = float(np.linalg.norm(grid.resolution)) / 2  # how far snapping can move a point
         self.response = Response(knobs, caution=1.0)
         self.ever_kept = False
-        self._zeros = np.empty(0)  # per limit: how often it was exactly 0; -inf once it was below
+        self._zeros = np.empty(0)  # per limit: the places where it was 0; -inf once it was below
         self._overshoot = np.empty(0)  # how far single ticks have gone beyond the trials' means
         self._previous: Array | None = None
         self._boldness = 1.0  # divides the doubt
@@ -61,7 +61,8 @@ class LearnedLimits(Stateful):
             return
         if not len(self._zeros):
             self._zeros, self._overshoot = np.zeros((2, len(values)))
-        self._zeros = np.where(values < 0, -np.inf, self._zeros + (values == 0))
+        is_new = (self.response.points[:-1] != point).any(axis=1).all()
+        self._zeros = np.where(values < 0, -np.inf, self._zeros + ((values == 0) & is_new))
         remembered = self._worst_miss * (STRICT_MISS_MEMORY if self._strict else MISS_MEMORY)
         self._worst_miss = float(np.clip(self.response.misses.max(), remembered, LARGEST_MISS))
         self.ever_kept |= bool((values <= 0).all())
