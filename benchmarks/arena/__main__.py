@@ -8,7 +8,7 @@ import warnings
 from functools import partial
 from pathlib import Path
 
-from benchmarks.arena.scoring import compare, product, record, recorded
+from benchmarks.arena.scoring import compare, mean_lead, product, record, recorded
 
 
 def main() -> None:
@@ -25,6 +25,7 @@ def main() -> None:
     parser.add_argument("--plants", help="a module of your own that holds TASKS")
     parser.add_argument("--scores", type=Path, help="the file of the peers' scores")
     parser.add_argument("--record", metavar="PEERS", help="run the peers that match and append their scores")
+    parser.add_argument("--plot", type=Path, help="draw the scores in this PNG file")
     args = parser.parse_args()
     module, scores = ("held_out", "held_out_scores.csv") if args.held_out else ("plants", "peer_scores.csv")
     every = importlib.import_module(args.plants or f"benchmarks.arena.{module}").TASKS
@@ -35,7 +36,12 @@ def main() -> None:
         record(args.record, tasks, args.seeds, args.scores)
     else:
         driver = partial(product, args.method, args.blind, args.hints)
-        sys.exit(compare(driver, tasks, args.seeds, recorded(args.scores), args.blind) < args.need)
+        results = compare(driver, tasks, args.seeds, recorded(args.scores), args.blind)
+        if args.plot:
+            from benchmarks.arena.plot import draw
+
+            draw(results, args.method, args.plot)
+        sys.exit(mean_lead(results) < args.need)
 
 
 if __name__ == "__main__":

@@ -275,3 +275,27 @@ def test_hundreds_of_knobs_take_turns():
     tuner = Tuner([(0, 1)] * 240, start=[0.4] * 240, cost=cost, hints=[(i, i, 1) for i in range(240)])
     run(tuner, noisy(sense, 0.1), 30)
     assert cost(sense(tuner.best), 0) < 0.02 * cost(sense(np.full(240, 0.4)), 0)
+
+
+def test_sensors_that_differ_in_noise_are_modelled_apart():
+    def cost(y, x):
+        return (y[..., :2] ** 2).sum(-1) + 1e-4 * y[..., 2] ** 2
+
+    tuner, rng = Tuner(CUBE, budget=40, cost=cost), np.random.default_rng(0)
+    run(tuner, lambda x, _: x - OPTIMUM + [1e-4, 1e-4, 0.3] * rng.standard_normal(3), 40)
+    assert tuner.best[:2] == pytest.approx(OPTIMUM[:2], abs=3e-4)
+
+
+def test_scouting_resumes_exactly():
+    def valleys(x):
+        return float(np.cos(14 * x).sum() + bowl(x, 0.8))
+
+    original, restored = (Tuner([(0, 1)] * 2, start=[0.2, 0.2], budget=60) for _ in range(2))
+    for _ in range(60):
+        state, restored = json.loads(json.dumps(restored.state())), Tuner([(0, 1)] * 2, budget=60)
+        restored.restore(state)
+        x = original.ask()
+        assert np.array_equal(x, restored.ask())
+        for tuner in (original, restored):
+            tuner.tell(x, valleys(x))
+    assert valleys(original.best) < -1.9

@@ -1,4 +1,7 @@
-"""The default method: model the sensors, score candidates on the model, apply the best."""
+"""The default method: model the sensors, move the best setting on the model, and probe where it pays.
+
+docs/auto.md names the parts. `climber.py` is the place to start reading.
+"""
 
 from trimtab.controller.methods.auto.engine import Auto
 

@@ -28,7 +28,7 @@ SLOPES_PER_PROBE = 8.0  # a round has a probe for each so many slopes that one t
 MOST_REPEATS = 4
 WINDOW, WINDOW_PER_KNOB, WIDE_WINDOW = 110, 4.0, 200  # in rows of trials
 TRAIL = 0.1  # per round, how fast the trail catches up with the best setting
-RESTLESSNESS = 0.5
+RESTLESSNESS = 0.25  # the share of the cost of that trail's length that is added to the regret
 LEAST_LAG = 0.15  # the share of the echoes in a plant's input, below which it counts as settled
 STRONGEST_LEAD = 3.0  # a slow plant's knobs are driven at most this many times as far as they must end up
 
@@ -49,6 +49,8 @@ def _reckoning() -> Iterator[None]:
 
 
 class Climber(Method):
+    """Learns lazily: telling only logs a trial, and the next estimate or ask does the work."""
+
     STATE = (
         *("_log", "_model", "_repriced", "_best", "_trail", "_reach", "_lag", "_settles"),
         *("_queue", "_repeating", "_round", "_rounds", "_context"),
@@ -108,7 +110,7 @@ class Climber(Method):
 
     def ask(self, context: Array | None) -> Array:
         if not self._log.clock:
-            return self.problem.start
+            return self._best.point
         context = self._log.context if context is None else context
         if not self._queue or self._model.tells_apart(context, self._context):
             with _reckoning():
@@ -175,9 +177,8 @@ class Climber(Method):
         self._settles = bool(warp and self._lag.sum() + warp.carry < LEAST_LAG)
         # One cost says so little that a probe must be acted on in the very next round, by the same agent.
         if model.lone and not np.array_equal(free := self._turn(), local.landscape.free):
-            local = Expansion(
-                Landscape(model, local.landscape.evidences, context, free), local.point, self._reach
-            )
+            landscape = Landscape(model, local.landscape.evidences, context, free)
+            local = Expansion(landscape, local.point, self._reach)
         # A best setting that keeps moving is less sure than the model believes.
         if not len(context):
             local.regret += RESTLESSNESS * local.cost_of((local.point - self._trail)[local.landscape.free])
@@ -202,7 +203,8 @@ class Climber(Method):
             return [wide]
         count = int(len(landscape.free) / len(landscape.scales) / SLOPES_PER_PROBE)
         count = max(1, min(count, landscape.trials.rows // 3))
-        boldness = BUDGET_BOLDNESS**self._log.success**4 if problem.budget else TRACKING_BOLDNESS
+        # Failed trials take the boldness away: wide probes are the likeliest to fail.
+        boldness = BUDGET_BOLDNESS ** (self._log.success**4) if problem.budget else TRACKING_BOLDNESS
         probes, useful_repeats = plan_probes(local, problem.rng, count, boldness)
         # Repeats are averaged into one row, which lets a full window reach further back.
         repeats = int(np.clip(useful_repeats, 1, MOST_REPEATS)) if full and not len(landscape.context) else 1

@@ -28,7 +28,8 @@ def profile(
     """
     damp = 1 / (1 + spread * lead_square)
     square, overlap = np.maximum(square - spread * damp * overlap**2, 1e-12 * square), gain * overlap * damp
-    sharpness = (overlap + np.sqrt(overlap**2 + 4 * (rows - 1) * square)) / (2 * square)
+    root = np.abs(overlap) + np.sqrt(overlap**2 + 4 * (rows - 1) * square)
+    sharpness = np.where(overlap > 0, root / (2 * square), 2 * (rows - 1) / root)  # neither form cancels
     squares = square * sharpness**2 - 2 * overlap * sharpness + gain**2 * lead_square * damp
     return sharpness, (squares - np.log(damp)) / 2 - (rows - 1) * np.log(sharpness)
 

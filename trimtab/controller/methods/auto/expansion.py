@@ -43,8 +43,8 @@ class Expansion:
             prices, bends = self._by_readings(jacobian)
             gradient, hessian = self._by_knobs(jacobian, bends)
         powers = landscape.members * landscape.scales**2
-        self.risks, self.slope_weights = powers @ bends / 2, powers @ prices**2
-        self.gradient = gradient + 2 * self.risks @ with_level[:, :, 0]
+        self.risks, self.slope_weights = finite(powers @ bends / 2), finite(powers @ prices**2)
+        self.gradient = finite(gradient + 2 * self.risks @ with_level[:, :, 0])
         hessian += landscape.curvature(stencil, prices) + 2 * (self.risks[:, None, None] * unknown).sum(0)
         unknown = (self.slope_weights[:, None, None] * unknown).sum(0)  # now that of the cost's slopes
 
@@ -55,13 +55,13 @@ class Expansion:
         hessian += np.diag(3 * self.pressed * np.abs(self.gradient) * np.minimum(sureness, 100))
 
         # Where the model is flat or bends down, a step is held to what the slope's certainty warrants.
-        rates, frame = eigh(hessian, landscape.metric, check_finite=False)
+        rates, frame = eigh(finite(hessian), landscape.metric, check_finite=False)
         unknown = frame.T @ unknown @ frame
-        rates = np.sqrt(rates**2 + np.abs(unknown.diagonal()) * len(point) / FARTHEST**2)
+        rates = np.hypot(rates, np.sqrt(np.abs(finite(unknown.diagonal())) * len(point)) / FARTHEST)
         rates = np.maximum(rates, 1e-9 * rates.max()) + 1e-100
         self.frame = frame / np.sqrt(rates)  # its columns are moves that each cost 1/2
-        self.unknown = unknown / np.sqrt(np.outer(rates, rates))
-        self.level_weights = powers @ (((self.frame.T @ jacobian) ** 2).sum(0) * bends**2)
+        self.unknown = finite(unknown / np.outer(np.sqrt(rates), np.sqrt(rates)))
+        self.level_weights = finite(powers @ (((self.frame.T @ jacobian) ** 2).sum(0) * bends**2))
         # What the setting is expected to cost above the true optimum.
         self.regret = max(np.trace(self.unknown) + self.level_weights @ self.variance, TINY) / 2
         self.unsure = np.sqrt(2 * self.regret * np.mean(1 / rates) / len(rates))
@@ -70,8 +70,8 @@ class Expansion:
         inverse, held = self.frame @ self.frame.T, self.pressed
         step = -inverse @ (self.gradient * ~held)
         if held.any():
-            step -= inverse[:, held] @ np.linalg.lstsq(inverse[np.ix_(held, held)], step[held])[0]
-        return step * ~held
+            step -= inverse[:, held] @ np.linalg.lstsq(inverse[np.ix_(held, held)], finite(step[held]))[0]
+        return finite(step) * ~held
 
     def cost_of(self, step: Array) -> float:
         """What a step away from the optimum would cost."""

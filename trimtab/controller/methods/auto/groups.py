@@ -17,8 +17,9 @@ from trimtab.controller.methods.auto.wiring import rewire
 MOST_GROUPS = 3
 # Natural logarithms of evidence:
 SPLIT_ODDS = 15.0  # what sensors must gain together, to be given a group of their own
-HOPELESS = 15.0  # a rival that trails by this much on one sensor is given up
-RIVAL_STEPS = 5
+HOPELESS = 9.0  # a rival that trails by this much on one sensor is given up
+UNPROVEN = 4.0  # against fine detail, until a repeat has shown that it is not noise
+RIVAL_STEPS = 4
 
 
 class Group(NamedTuple):
@@ -34,6 +35,9 @@ class Group(NamedTuple):
 
     def restarted(self, scores: Array) -> "Group":
         return self.new(self.columns, scores, self.wiring)
+
+    def accustomed(self, share: float) -> "Group":
+        return self._replace(habit=self.habit + share * (self.scores - self.habit))
 
     def take(self, sensors: Indices) -> "Group":
         return self._replace(columns=self.columns[sensors], wiring=self.wiring[:, sensors])
@@ -85,13 +89,17 @@ class Fitter:
 
     def challenge(self, fit: Fit, repeated: bool) -> Fit:
         """Small steps cannot lead from one account of the trials to a quite different one, so try those."""
+
+        def standing(each: Fit) -> float:
+            return each.loss + UNPROVEN * (not repeated and self.prior.detailed(each.group.scores))
+
         for scores in self.prior.rivals(fit.group.scores, repeated):
             rival = self.weigh(fit.group.restarted(scores))
             for attempt in (1, 2, 3):
                 rival = self.improve(self.rewire(rival), RIVAL_STEPS)
                 if rival.loss > fit.loss + HOPELESS * len(fit.group.columns) ** 0.5 / attempt:
                     break
-            fit = min(fit, rival, key=lambda each: each.loss)
+            fit = min(fit, rival, key=standing)
         return fit
 
     def regroup(self, fits: list[Fit]) -> list[Fit]:

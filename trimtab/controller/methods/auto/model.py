@@ -1,6 +1,7 @@
 """All that has been learned of the plant, and how new trials change it."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,20 +20,22 @@ from trimtab.controller.state import Stateful
 JUMP_ODDS = 8.0  # natural logarithm of the evidence that it takes to believe in a sudden change
 MOST_JUMPS = 8
 # Fitting is paid for by the trial, in evaluations on a small sample, so that its time is bounded.
-EARLY_WAGE = 5.5
+EARLY_WAGE = 4.2
 LATE_WAGE = 2.0
-FIT_STEPS = 4
+FEWEST_STEPS, MOST_STEPS = 4, 40
 FIRST_CHALLENGE = 6  # trials
-SPACING = 0.4  # between challenges, as a share of the trials so far
+SPACING = 0.7  # between challenges, as a share of the trials so far
 LOYALTY = 10.0  # the weight of habit, in priors, for each window of trials forgotten
 HABIT = 300  # trials
 RECENT = 0.6  # the share of the window that goes to the latest trials, from which drift is learned
+
+Weighing = tuple[Fitter, list[Fit]]
 
 
 class Model(Stateful):
     """Learning makes a new model, so that looking at an estimate leaves no trace."""
 
-    STATE = ("trials", "suspects", "groups", "jumps", "_fooled", "_credit", "_challenge_at")
+    STATE = ("trials", "suspects", "groups", "jumps", "_fooled", "_seen", "_credit", "_challenge_at")
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -41,7 +44,8 @@ class Model(Stateful):
         self.groups: list[Group] = []  # the largest first
         self.jumps: Array = np.empty(0)  # the clock at each sudden change
         self.fits: list[Fit] = []  # empty until some reading has varied
-        self._fooled = False  # whether a surprise has ever come to nothing
+        self._fooled = False  # whether a reading has ever proved wild
+        self._seen = 0.0  # trials taken in so far
         self._credit = 0.0
         self._challenge_at = float(FIRST_CHALLENGE)
 
@@ -62,6 +66,7 @@ class Model(Stateful):
     def learned(self, fresh: Trials | None, now: float, repriced: bool) -> "Model":
         model = copy.copy(self)
         model.fits = []
+        model._seen += float(fresh.repeats.sum()) if fresh else 0.0
         if fresh or self.trials:
             trials = joined(self.trials, fresh)
             if repriced or not self.groups:
@@ -102,9 +107,8 @@ class Model(Stateful):
         if cost is not None:
             costs = price(cost, trials.values[:, :COST], trials.inputs[:, :knobs])
             if (priced := np.isfinite(costs)).any():
-                trials = trials._replace(
-                    values=np.column_stack([trials.values[:, :COST], costs]), before=np.roll(costs, 1)
-                ).take(priced)
+                values = np.column_stack([trials.values[:, :COST], costs])
+                trials = trials._replace(values=values, before=np.roll(costs, 1)).take(priced)
             sensors = sensors_to_model(cost, trials.values[-1, :COST], trials.inputs[-1, :knobs])
             columns = sensors if len(sensors) else columns
         if not (self.groups and np.array_equal(columns, np.sort(self.columns))):
@@ -118,49 +122,46 @@ class Model(Stateful):
         prior = Prior(knobs, trials.inputs.shape[1] - knobs, self.lone, self.problem.budget is None)
         if missing := len(prior.mean) - len(self.groups[0].scores):  # at first, and when context begins
             self.groups = [group.restarted(np.pad(group.scores, (0, missing))) for group in self.groups]
-        hinted, loyalty = self._hinted(trials), LOYALTY * np.clip(now / trials.rows - 1, 0, 3)
+        hinted, loyalty = self._hinted(trials), LOYALTY * np.clip(self._seen / trials.rows - 1, 0, 3)
 
-        def weigh(trials: Trials, jumps: Array, untested: int = 0) -> tuple[Fitter, list[Fit]]:
+        def weigh(trials: Trials, jumps: Array, untested: int = 0) -> Weighing:
             fitter = Fitter(Sample(trials, knobs, jumps, now, untested), prior, hinted, loyalty)
             return fitter, [fitter.weigh(group) for group in self.groups]
 
-        fitter, fits = weigh(trials, self.jumps)
-        if (
-            2 * fresh > trials.rows > FIRST_CHALLENGE
-        ):  # past data cannot be screened by a model fitted to none
-            fits = [fitter.improve(fit, 20) for fit in fits]
-            self.groups = [fit.group for fit in fits]
-        if fresh:
-            # A wild cost would bend the warp to suit itself, so the warp is held to the range known before.
-            costs = trials.values[:, COST]
-            stretched = (
-                self.lone and 2 * fresh < trials.rows and np.ptp(costs) > 1.2 * np.ptp(costs[:-fresh]) > 0
-            )
-            screened = self._screen(trials, weigh(trials, self.jumps, fresh)[1] if stretched else fits)
-            if screened is not trials:
-                self.trials = trials = screened
-                fitter, fits = weigh(trials, self.jumps)
-            moment = jump_moment(
-                [fit.evidence for fit in fits], trials.clock, fresh, self.problem.budget is None
-            )
-            if moment is not None and moment not in self.jumps:
-                jumps = np.union1d(self.jumps, [moment])[-MOST_JUMPS:]
-                rival = weigh(trials, jumps)
-                if sum(fit.loss for fit in rival[1]) < sum(fit.loss for fit in fits) - JUMP_ODDS:
-                    self.jumps, (fitter, fits) = jumps, rival
+        fitter, fits = self._vet(weigh, trials, fresh) if fresh else weigh(trials, self.jumps)
         if any(fit.evidence.live.any() for fit in fits):
-            self.fits = self._improve(fitter, [fitter.rewire(fit) for fit in fits], trials, fresh, now)
-            share = min(fresh / min(HABIT, now / 3), 1)
-            self.groups = [
-                group._replace(habit=group.habit + share * (group.scores - group.habit))
-                for group, *_ in self.fits
-            ]
+            self.fits = self._improve(fitter, [fitter.rewire(fit) for fit in fits], fresh)
+            share = min(fresh / min(HABIT, self._seen / 3), 1)
+            self.groups = [fit.group.accustomed(share) for fit in self.fits]
+
+    def _vet(self, weigh: Callable[..., Weighing], trials: Trials, fresh: int) -> Weighing:
+        """Deals with wild readings, then with a sudden change."""
+        fitter, fits = weigh(trials, self.jumps)
+        costs, mostly_new = trials.values[:, COST], 2 * fresh >= trials.rows
+        judges = fits
+        if mostly_new and trials.rows > FIRST_CHALLENGE:  # a model fitted to none of them cannot judge them
+            judges = fits = [fitter.improve(fit, MOST_STEPS // 2) for fit in fits]
+            self.groups = [fit.group for fit in fits]
+        elif self.lone and not mostly_new and np.ptp(costs) > 1.2 * np.ptp(costs[:-fresh]) > 0:
+            _, judges = weigh(trials, self.jumps, fresh)  # a wild cost would bend the warp to suit itself
+        self.trials = screened = self._screen(trials, judges)
+        if screened is not trials:
+            fitter, fits = weigh(screened, self.jumps)
+        evidences = [fit.evidence for fit in fits]
+        moment = jump_moment(evidences, screened.clock, fresh, tracking=self.problem.budget is None)
+        if moment is not None and moment not in self.jumps:
+            jumps = np.union1d(self.jumps, [moment])[-MOST_JUMPS:]
+            rival = weigh(screened, jumps)
+            if sum(fit.loss for fit in rival[1]) < sum(fit.loss for fit in fits) - JUMP_ODDS:
+                self.jumps = jumps
+                return rival
+        return fitter, fits
 
     def _screen(self, trials: Trials, fits: list[Fit]) -> Trials:
         """Drops wild trials. If the latest is wild it becomes a suspect, which repeats may bear out."""
         wild, last = sorted({row for fit in fits for row in wild_rows(fit.evidence)}), trials.rows - 1
         suspects, self.suspects = self.suspects, None
-        self._fooled |= suspects is not None and last not in wild
+        self._fooled |= (suspects is not None and last not in wild) or min(wild, default=last) < last
         if not wild:
             return trials
         latest, trials = trials.take(slice(last, None)), trials.take(np.delete(np.arange(trials.rows), wild))
@@ -171,22 +172,20 @@ class Model(Stateful):
                 trials, self.suspects = joined(trials, self.suspects), None
         return trials
 
-    def _improve(self, fitter: Fitter, fits: list[Fit], trials: Trials, fresh: int, now: float) -> list[Fit]:
-        knobs = self.problem.knobs
-        fee = len(fits) ** 0.5 * (1 + (trials.rows / 110) ** 2 * (1 + (knobs + len(self.columns)) / 150))
-        youth = 60 + 3 * knobs if self.problem.budget is None else 300
-        self._credit += fresh * max(LATE_WAGE, EARLY_WAGE * min(youth / now, 1))
-        steps = min(int(self._credit / fee), max(2 * fresh, FIT_STEPS + 2), 40)
-        if steps >= FIT_STEPS:
+    def _improve(self, fitter: Fitter, fits: list[Fit], fresh: int) -> list[Fit]:
+        problem, inputs = self.problem, fitter.sample.inputs
+        width = problem.knobs + len(self.columns)
+        fee = len(fits) ** 0.5 * (1 + (len(inputs) / 110) ** 2 * (1 + width / 150))
+        youth = 300 if problem.budget else 60 + 3 * problem.knobs
+        self._credit += fresh * max(LATE_WAGE, EARLY_WAGE * min(youth / self._seen, 1))
+        steps = min(int(self._credit / fee), max(2 * fresh, FEWEST_STEPS + 2), MOST_STEPS)
+        if steps >= FEWEST_STEPS:
             self._credit = 0.0
             fits = [fitter.improve(fit, steps) for fit in fits]
-        # Only repeats can tell noise from fine detail, so one is an occasion for a challenge.
-        latest = trials.inputs[-1]
-        repeated = fresh and (trials.inputs[:-1] == latest).all(1).sum() == 1
-        if now >= self._challenge_at or (
-            repeated and self.problem.budget and not self.problem.region.grid.resolution.any()
-        ):
-            repeats = len(np.unique(trials.inputs, axis=0)) < trials.rows
-            self._challenge_at = now + min(SPACING * now + fee, 60 * fee)
+        # Only repeats can tell noise from fine detail, so a deliberate one is an occasion for a challenge.
+        deliberate = fresh and problem.budget and not problem.region.grid.resolution.any()
+        if self._seen >= self._challenge_at or (deliberate and (inputs == inputs[-1]).all(1).sum() == 2):
+            repeats = len(np.unique(inputs, axis=0)) < len(inputs)
+            self._challenge_at = self._seen + min(SPACING * self._seen + fee, 60 * fee)
             fits = fitter.regroup([fitter.challenge(fit, repeats) for fit in fits])
         return fits

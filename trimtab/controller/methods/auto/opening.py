@@ -7,7 +7,7 @@ from trimtab.controller.methods.auto.model import Model
 from trimtab.controller.methods.auto.subject import price
 from trimtab.controller.methods.auto.trials import COST
 
-FIRST_STEP = 0.05  # of each knob's range
+FIRST_STEP = 0.045  # of each knob's range
 OPENING = 3  # trials; hints save one
 
 
@@ -18,7 +18,7 @@ def is_over(model: Model) -> bool:
 def opening_step(model: Model, point: Array, clock: int) -> Array:
     """A step on every knob, which widens for as long as nothing responds."""
     problem, region = model.problem, model.problem.region
-    size = min(FIRST_STEP * 1.25 ** np.clip(clock - OPENING, 0, 20), 0.8)
+    size = min(FIRST_STEP * 1.25 ** np.clip(clock - OPENING, 0, 20), 0.8 if problem.budget else 0.3)
     signs = problem.rng.choice([-1.0, 1.0], (16, problem.knobs))
     if size > FIRST_STEP:
         signs *= problem.rng.random(signs.shape) ** 0.5

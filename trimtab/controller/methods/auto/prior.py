@@ -81,8 +81,13 @@ class Prior:
         if self.lone and scores[carry := self.at["warp"].stop - 1] < LAGGING - 1:
             rivals.append(_with(fresh, carry, LAGGING - 0.3))
         noise, rough = self.names.index("noise"), self.names.index("rough")
-        if scores[rough] > 0.5:
-            rivals.append(_with(fresh, noise, 1.7))
+        if self.detailed(scores):
+            as_noise = (self.mean[rough] + self.width[rough] * scores[rough] - self.mean[noise]) / self.width[
+                noise
+            ]
+            rivals.append(
+                _with(_with(scores, slice(rough, rough + 2), 0.0), noise, max(as_noise, scores[noise]))
+            )
         elif repeated and scores[noise] > 0.5:
             rivals.append(_with(fresh, rough, 1.7))
         return rivals
@@ -95,6 +100,10 @@ class Prior:
             _with(scores, noise, scores[noise] - 1.2),
             _with(scores, lag, 0.0) if self._lags(scores) else _with(scores, lag.start + 1, LAGGING),
         ]
+
+    def detailed(self, scores: Array) -> bool:
+        """Whether much of the scatter is put down to fine detail of the plant."""
+        return bool(scores[self.names.index("rough")] > 0.5)
 
     def _lags(self, scores: Array) -> bool:
         return bool(scores[self.at["lag"]].max() > LAGGING - 1)

@@ -1,4 +1,4 @@
-"""Within a budget, a spell of wide trials that looks for a deeper valley than the one first found."""
+"""Within a budget, a spell of wide trials that see past ripples and small dips to the broad shape."""
 
 import numpy as np
 
@@ -14,13 +14,13 @@ LAST_CHECK = 0.75
 WASTE = 0.05  # the spell ends once this share of the budget has cost more than the first trial did
 MOST_KNOBS = 10  # with more, the box is too vast for a few trials to find anything in it
 OPTIMISM = 2.0  # in standard deviations
-# A model fitted to one valley would deny that there are others. The survey's own expects them.
+# A model fitted to one valley would deny that there are others. Roaming's own expects them.
 HILLS = {"smooth": 3.0, "length": 0.8, "rough": 0.36, "rough_length": 0.25, "noise": 3e-3, "quadratic": 0.01}
 HILLS_WARP = np.array([-0.5, 1.0])
 
 
 def roam(landscape: Landscape, point: Array, clock: int) -> Array | None:
-    """The next trial, if the survey claims it."""
+    """The next trial, if roaming claims it."""
     problem, trials = landscape.model.problem, landscape.trials
     if not problem.budget or len(landscape.free) > MOST_KNOBS:
         return None

@@ -35,12 +35,9 @@ class Scouting(Stateful):
     def wanted(self, clock: int) -> bool:
         budget = self._problem.budget or 0
         if self._left:
-            return clock < budget - self._length / 2
-        in_time = (
-            DESCENTS * self._length <= budget
-            and 1.25 * self._length <= clock < SHARE * budget - self._length / 2
-        )
-        return in_time and self._patience > 0 and self._home.plain
+            return clock < budget - self._length / 2 and not self._problem.region.restricted
+        in_time = 1.25 * self._length <= clock < SHARE * budget - self._length / 2
+        return in_time and DESCENTS * self._length <= budget and self._patience > 0 and self._home.plain
 
     def ask(self) -> Array:
         if self._left:
@@ -59,8 +56,8 @@ class Scouting(Stateful):
             self._left -= 1
             if not self._left:
                 self._visited.append(observation.point.copy())
-        elif not observation.asked:
-            pass
+        elif not observation.asked:  # on the way there
+            return
         elif math.isnan(observation.cost):
             self.stop()
         elif len(self._scouts) < SCOUTS:
