@@ -122,6 +122,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(hall, form):
         (HEADER, "no usable row"),
         ("a,b\n1,2\n", "line 1: no header"),
         (CLEAN.replace("room", "rom"), 'line 1: the header has no column for "room" \\(rename "rom"'),
+        (CLEAN.replace("room", "Room temperature"), 'rename "Room temperature"'),
         (CLEAN.replace("time", "ROOM").replace("room", "Room"), "line 1: columns 1 and 3 are both"),
         (CLEAN.replace("room", "room (°F)"), "line 1: .* is not in °C"),
         (CLEAN.replace("22.5", "22,5"), "line 3: it has 5 cells and the header has 4"),
@@ -209,3 +210,10 @@ def test_an_export_keeps_what_an_earlier_rig_file_measured(hall):
     hall.rig.write_text(RIG.replace("watts", "heat").replace("°C", "K"), "utf-8")
     row = hall.table()[0]
     assert [row[title] for title in ("room", "heat", "room (°C)", "watts")] == ["", "", "21.125", "1250.0"]
+
+
+def test_words_mean_what_the_rig_file_says(tmp_path):
+    text = RIG.replace('topic = "window"', 'topic = "window"\nvalues = { Shut = 0, open = 1 }')
+    hall = Hall(tmp_path, text.replace('topic = "watts"', 'topic = "watts"\nvalues = { ON = 900, "5" = 1 }'))
+    hall.take("valve,room,watts,window\n10,20,on,shut\n20,21,5,SHUT\n30,15,on,open\n")
+    assert [(row["watts"], row["window"]) for row in hall.table()] == [("900.0", "0.0"), ("5.0", "0.0")]

@@ -65,11 +65,13 @@ def import_(
     from trimtab.journal.store import Journal
 
     loaded = load(rig)
+    groups = [group for link in loaded.links.values() for group in (link.knobs, link.sensors)]
+    words = {channel.name: getattr(channel.address, "values", {}) for group in groups for channel in group}
     choices = Choices(decimal and {"point": ".", "comma": ","}[decimal], day_first, skip_bad_rows)
     try:
         with _opened(file, encoding) as text, Staging(loaded.plan, loaded.goal) as staging:
             with progress("Reading", 2 * file.stat().st_size) as advance:
-                rows = Rows(text, loaded.plan, loaded.goal, choices, advance)
+                rows = Rows(text, loaded.plan, loaded.goal, words, choices, advance)
                 staging.add(rows.batches())
             for remark in rows.remarks():
                 print(remark, file=sys.stderr)

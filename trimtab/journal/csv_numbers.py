@@ -3,8 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 NO_VALUE = frozenset(
@@ -44,6 +44,13 @@ class Column:
     unit: str = ""
     low: float = -math.inf
     high: float = math.inf
+    words: Mapping[str, float] = field(default_factory=dict)  # the rig file's `values`
+
+    @cached_property
+    def meanings(self) -> dict[str, float]:
+        """Of a cell that holds no number. NaN if it says that it has no value."""
+        own = {_plain(word): number for word, number in self.words.items()}
+        return dict.fromkeys(NO_VALUE, math.nan) | SWITCHES | own
 
 
 def same_unit(written: str, declared: str) -> bool:
@@ -98,11 +105,9 @@ class Numbers:
     def _read(self, cell: str, column: Column) -> float:
         """NaN for a cell that says it has no value."""
         text = _plain(cell)
-        if text in NO_VALUE:
-            return math.nan
-        if text in SWITCHES:
-            return SWITCHES[text]
         match = _WITH_UNIT.fullmatch(text)
+        if text in column.meanings and (not match or match[2]):
+            return column.meanings[text]
         if not match or not (meanings := _meanings(match[1])):
             raise ValueError("is not a number")
         if match[2] and not (column.unit and same_unit(match[2], column.unit)):

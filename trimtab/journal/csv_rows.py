@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import compress, islice
 from typing import NamedTuple, TextIO
 
@@ -43,16 +43,22 @@ def needed(plan: Plan, goal: Goal) -> Mask:
 
 
 class Rows:
-    """Reads the file twice, and tells `progress` of each character."""
+    """Reads the file twice, and tells `progress` of each character. `words` are each channel's `values`."""
 
     def __init__(
-        self, file: TextIO, plan: Plan, goal: Goal, choices: Choices, progress: Callable[[int], None]
+        self,
+        file: TextIO,
+        plan: Plan,
+        goal: Goal,
+        words: Mapping[str, Mapping[str, float]],
+        choices: Choices,
+        progress: Callable[[int], None],
     ) -> None:
         self._goal, self._choices, self._knobs = goal, choices, len(plan.knobs)
         # A read-back may lie a little outside the range.
         columns = [Column(k.name, k.unit, k.low - k.tolerance, k.high + k.tolerance) for k in plan.knobs]
         columns += [Column(sensor.name, sensor.unit, *(sensor.plausible or ())) for sensor in plan.sensors]
-        self._columns = columns
+        self._columns = columns = [replace(column, words=words[column.name]) for column in columns]
         self._ranges = {column.name: (column.low, column.high) for column in columns}
         self._ranges |= {knob.name: (knob.low, knob.high) for knob in plan.knobs}
         self._low, self._high = np.array([(column.low, column.high) for column in columns]).T

@@ -148,8 +148,10 @@ class Sheet:
     def _require(self, required: Collection[str], spare: dict[int, str]) -> None:
         missing = [name for name in required if name not in self.places]
         if missing:
-            titles = [self._header[place].strip() for place in spare]
-            guesses = [(name, closest(name, titles)) for name in missing[:12]]
+            titles = [
+                self._header[place].strip() for place, title in spare.items() if title not in TIME_TITLES
+            ]
+            guesses = [(name, _likely(name, titles)) for name in missing[:12]]
             listed = ", ".join(f'"{name}"' + f' (rename "{guess}"?)' * bool(guess) for name, guess in guesses)
             more = f" and {len(missing) - 12} more" * (len(missing) > 12)
             hint = _encoding_hint("".join(self._header))
@@ -160,6 +162,12 @@ def _folded(title: str) -> str:
     return re.sub(
         r"[\s_-]+", "_", unicodedata.normalize("NFKC", title).casefold().strip(" \t\n'#\ufeff\u200b")
     )
+
+
+def _likely(name: str, titles: Sequence[str]) -> str | None:
+    """A log often spells out what a rig file shortens."""
+    longer = (title for title in titles if _folded(name) in _folded(title))
+    return next(longer, None) or closest(name, titles)
 
 
 def _titles(cell: str) -> list[str]:
