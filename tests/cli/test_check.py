@@ -105,6 +105,22 @@ def test_a_retained_or_implausible_value_is_no_reading(check, broker, room, heat
     assert "68, which is implausible, outside its range of 0 to 45" in check(broker.port, "--wait", "3s")[2]
 
 
+def test_one_agent_needs_only_its_own_devices(check, broker, heaters):
+    site = """
+    [supervision]
+    link = "broker"
+    [agents.east]
+    knobs = ["heater"]
+    sensors = ["plate"]
+    [agents.west]
+    knobs = ["valve"]
+    sensors = ["room"]
+    """
+    status, printed, _ = check(broker.port, "--agent", "east", "--json", "--wait", "1min", more=site)
+    assert status == 0
+    assert list(json.loads(printed)["sensors"]) == ["plate"]
+
+
 def test_the_file_alone(check):
     assert check(free_port(), "--offline")[0] == 0
     status, _, complaint = check(free_port(), more="[tuning]\noptions = { no_such = 1 }")

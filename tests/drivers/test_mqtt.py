@@ -53,6 +53,7 @@ def test_payloads(bench, device):
     assert sent(rig, device, "escaped", escaped=6.7) == '{"pos": 7}'
     assert sent(rig, device, "mode", valve=math.nan, mode=1) == '{"m": "heat"}'
     assert device.payloads("hall/valve/set") == ["40"]
+    assert sent(rig, device, "array", array_1=9.5e-8, array_2=1e-23) == "[0.000000095, 0]"
     assert heard(rig, device, "hall/room", {"climate": {"temperature": 20.5}}, "room") == 20.5
     assert heard(rig, device, "rooms", {"t": [19, 22]}, "rooms_2") == 22
 

@@ -144,6 +144,13 @@ def test_decimal_commas_in_a_comma_separated_stream_are_refused(bench, device):
     assert not rig.readings
 
 
+def test_a_streamed_sensor_that_is_never_read_says_why(bench, device):
+    sensors = {"clock": {"key": "t"}, "power": {"key": "PWR"}, "typo": {"key": "TEMP"}}
+    rig = bench(device.link(), {"fan": {"send": "F {value}"}}, sensors)
+    rig.until(lambda: device.say("t=30 T=25\r\nPWR=1.091mW") or "`unit`" in rig.problems.get("power", ""))
+    assert "not found in" in rig.problems["typo"]
+
+
 def test_half_a_number_from_before_a_reboot_joins_no_other(bench, device):
     rig = bench(device.link(timeout=0.1), {"fan": {"send": "F {value}"}}, {"air": {}})
     streaming(device, rig, "21.5", "air")

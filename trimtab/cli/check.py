@@ -19,6 +19,9 @@ def check(
         str, typer.Option("--wait", metavar="DURATION", help="How long to wait for a silent sensor.")
     ] = "10s",
     offline: Annotated[bool, typer.Option("--offline", help="Check the file alone.")] = False,
+    agent: Annotated[
+        str | None, typer.Option("--agent", metavar="NAME", help="On a site, try only this agent's devices.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Check the file, then read every sensor. Moves no knob."""
@@ -28,6 +31,10 @@ def check(
     seconds, loaded = duration("--wait", wait), wiring.load(rig)
     assert seconds
     wiring.try_tuner(loaded)
+    if agent:
+        from trimtab.cli.site import layout_with
+
+        loaded = layout_with(loaded, agent).for_agent(agent)[0]
     if offline:
         print(json.dumps({"name": loaded.name, "ok": True}) if as_json else f"{rig} has no mistakes.")
         return

@@ -36,7 +36,9 @@ class Findings(TypedDict):
     links: dict[str, str | None]  # None while up, or why it is down
     sensors: dict[str, Reading]
     knobs: dict[str, Reading]  # what the devices say that they hold
-    limits: dict[str, float | None]  # the margin at these readings; negative once breached
+    limits: dict[
+        str, float | None
+    ]  # the margin at these readings and the start setting; negative once breached
 
 
 @dataclass
@@ -59,7 +61,8 @@ class Survey:
         self._rig, self._clock = rig, RealClock()
         self._inbox = Inbox(self._clock)
         self._links = wiring.build_links(rig, self._inbox)
-        if rig.supervision and (plan := rig.links[rig.supervision.link]).name not in self._links:
+        plan = rig.links.get(rig.supervision.link) if rig.supervision else None
+        if plan and plan.name not in self._links:
             self._links[plan.name] = wiring.FINDERS[plan.kind]().build(plan, self._inbox)
         self._problems: dict[str, str | None] = {}  # of the links that have been heard from
         self._watches = {}
@@ -140,9 +143,10 @@ class Survey:
             return self._reading(watch, note=trouble and f"its last reading was refused: {trouble}")
         if links[sensor.link]:
             trouble = f"link {sensor.link} is down"
-        trouble = trouble or f"nothing heard in {self._clock.now():.0f} s"
-        if not (links[sensor.link] or watch.absence or sensor.name in self._links[sensor.link].polled):
-            trouble += "; check its address, or if it reports rarely, allow longer with --wait"
+        trouble = trouble or (
+            f"nothing heard in {self._clock.now():.0f} s;"
+            " check its address, or if it reports rarely, allow longer with --wait"
+        )
         return (
             self._reading(watch, note=f"{trouble} (optional)")
             if sensor.optional
@@ -175,8 +179,9 @@ class Survey:
     def _margins(self) -> dict[str, float | None]:
         plan, goal = self._rig.plan, self._rig.goal
         readings = np.array([self._watches[plan.sensors[place].name].gauge.raw for place in goal.sensed])
-        excess = goal.excess(readings, np.array([knob.start for knob in plan.knobs])).tolist()
-        labels = column_labels(goal.sensor_limits)
+        start = np.array([knob.start for knob in plan.knobs])
+        excess = [*goal.excess(readings, start).tolist(), *goal.knob_excess(start).tolist()]
+        labels = column_labels([*goal.sensor_limits, *goal.knob_limits])
         return {
             label: -one if math.isfinite(one) else None for label, one in zip(labels, excess, strict=True)
         }

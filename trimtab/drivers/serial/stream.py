@@ -18,6 +18,8 @@ class Stream:
     def __init__(self, wanted: list[Wanted], inbox: Inbox, paused: Callable[[], None]) -> None:
         self._extractor, self._inbox, self._paused = Extractor(wanted), inbox, paused
         self.names = self._extractor.names
+        # Until a sensor has been read, any line may show why not; later such lines are chatter.
+        self._unheard, self._refused = set(self.names), set[str]()
         self.restart()
 
     def restart(self) -> None:
@@ -29,8 +31,14 @@ class Stream:
         if not self.names:
             return False
         values, problems = self._extractor.extract(line)
-        if values or (alone and _ONLY_NUMBERS.fullmatch(line)):
-            for name, problem in problems.items():
+        is_data = values or (alone and _ONLY_NUMBERS.fullmatch(line))
+        if self._unheard:
+            self._unheard -= values.keys()
+            for name in self._unheard - self._refused - problems.keys():
+                self._inbox.unreadable(name, f"not found in {shown(line)}; check `key` or `pattern`")
+        for name, problem in problems.items():
+            if is_data or name in self._unheard:
+                self._refused.add(name)
                 self._inbox.unreadable(name, problem)
         if values:
             self._time_it()

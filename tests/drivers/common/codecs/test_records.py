@@ -51,6 +51,7 @@ def test_ways_to_say_21_5(text, keys):
         ("21,5,40,2", {}, "several numbers"),
         ("21 5", {}, "several numbers"),
         ("1,234.5", {}, "several numbers"),
+        ("closed", {}, "values = { closed = 0"),
         ("1_000", {}, "not a number"),
         ("12 mV", {"unit": "V"}, "set `unit`"),
         ("3 sensors", {}, "not a bare number"),
@@ -83,6 +84,13 @@ def test_a_missing_key_is_no_news_and_null_is_a_failure():
     assert extract('{"t": 21.', key="t") == ({}, {})
     for text, keys in ('{"t": null}', {"key": "t"}), ('{"t": NaN}', {"key": "t"}), ("None", {}), ("ovf", {}):
         assert math.isnan(extract(text, **keys).values["x"])
+
+
+@given(st.floats(-1e20, 1e20), st.sampled_from(["", "g", ".3G", ".3"]))
+def test_no_exponent_is_sent_unasked(value, style):
+    word = Place().to_word(value, style)
+    assert "e" not in word.lower()
+    assert float(word) == pytest.approx(value, rel=0.01)
 
 
 def test_switches():

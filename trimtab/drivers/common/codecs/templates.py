@@ -15,6 +15,7 @@ from trimtab.drivers.common.codecs.values import Wording
 # Any other brace is plain text, so that JSON needs no escapes.
 _PLACEHOLDER = re.compile(r"\{([^\W\d][\w-]*)(?::([^{}\s\"]*))?\}")
 COARSEST = 0.025  # of the range: the most that a format may round away, unless `resolution` says so
+DUST = 1e-12  # of the range: closer to zero is rounding error, whose digits could overflow a small buffer
 Knobs = Sequence[Channel[Knob, Any]]
 
 
@@ -81,6 +82,7 @@ class Composer:
     def __init__(self, knobs: Knobs, messages: Mapping[str, tuple[Any, Template]]) -> None:
         """`messages`: for each knob, where its message goes, and the template."""
         self._wordings: dict[str, Wording] = {knob.name: knob.address for knob in knobs}
+        self._dust = {knob.name: DUST * (knob.spec.high - knob.spec.low) for knob in knobs}
         numbers: dict[tuple[Any, Template], int] = {}
         self._number_of = {name: numbers.setdefault(one, len(numbers)) for name, one in messages.items()}
         self._messages = list(numbers)
@@ -99,7 +101,8 @@ class Composer:
 
     def _word(self, slot: Slot) -> str:
         wording = self._wordings[slot.knob]
-        word = wording.to_word(self.latest[slot.knob], slot.style)
+        value = self.latest[slot.knob]
+        word = wording.to_word(value if abs(value) > self._dust[slot.knob] else 0.0, slot.style)
         return json.dumps(word) if slot.quoted and wording.values and word not in ("true", "false") else word
 
 

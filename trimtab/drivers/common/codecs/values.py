@@ -2,6 +2,7 @@
 
 import math
 import re
+from decimal import Decimal
 from functools import cached_property
 from typing import Annotated
 
@@ -30,6 +31,8 @@ def parse_number(text: str, unit: str = "") -> float:
         if re.fullmatch(r"[-+\d.,;\s]+", text) and re.search(r"\d[,;\s]+[-+]?\d", text):
             raise ValueError(f"{shown(text)} is several numbers; choose one with `column`")
         hint = "; name the one that is meant with `key`" if re.search(r"\w\s*[=:]\s*[-+]?\d", text) else ""
+        if re.fullmatch(r"[A-Za-z_]{1,30}", text):
+            hint = f"; if that is a state, give it a number: values = {{ {text} = 0, ... }}"
         raise ValueError(f"{shown(text)} is not a number{hint}")
     number, suffix = match.groups()
     if suffix and suffix.lstrip(_DEGREE_SIGNS) != unit.lstrip(_DEGREE_SIGNS):
@@ -80,4 +83,10 @@ class Wording(Scaling):
         if self.values:
             return min(self.values, key=lambda word: abs(self.values[word] - value))
         raw = self.to_device(value)
-        return format(round(raw), style) if style.endswith(_WHOLE) else format(raw, style or ".15g")
+        if style.endswith(_WHOLE):
+            return format(round(raw), style)
+        text = format(raw, style or ".15g")
+        # Arduino's parseFloat reads "9.5e-08" as 9.5, so an exponent goes out only when asked for.
+        if "e" in text.lower() and not style.endswith(("e", "E")):
+            return format(Decimal(text), "f")
+        return text
