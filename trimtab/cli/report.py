@@ -7,7 +7,7 @@ import typer
 
 from trimtab.cli.options import RigArgument, StateOption, state_folder
 from trimtab.cli.progress import progress
-from trimtab.errors import BadInput
+from trimtab.errors import BadInput, TrimtabError
 
 OutputOption = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE.html", help="The page. [default: RIG.html]")
@@ -15,7 +15,7 @@ OutputOption = Annotated[
 
 
 def report(rig: RigArgument, state: StateOption = None, output: OutputOption = None) -> None:
-    """Write one self-contained page: the gain over the start, the knobs that matter, faults and wear."""
+    """Write a page that shows whether tuning helped."""
     from trimtab.cli.wiring import load
     from trimtab.journal.reader import Reader
     from trimtab.supervision.local import current_status
@@ -28,7 +28,7 @@ def report(rig: RigArgument, state: StateOption = None, output: OutputOption = N
         raise BadInput(f"--output {output}: name a .html file in a folder that exists")
     with Reader(folder) as reader:
         if not reader.count() and not reader.status():
-            raise BadInput(f"No run has kept its journal in {folder} yet. `trimtab run` starts one.")
+            raise TrimtabError(f"No run has kept its journal in {folder} yet. `trimtab run` starts one.")
         status = current_status(folder) if reader.status() else None
         arguments = [str(rig), *(["--state", str(state)] if state else [])]
         with progress("Reading the journal", reader.count()) as advance:
@@ -37,7 +37,7 @@ def report(rig: RigArgument, state: StateOption = None, output: OutputOption = N
         output.write_text(page, encoding="utf-8")
     except OSError as error:
         raise BadInput(f"--output {output} cannot be written: {error.strerror}") from None
-    print(output)
+    print(f"Wrote {output}")
 
 
 COMMANDS = (report,)

@@ -11,7 +11,7 @@ from trimtab.cli import wiring
 from trimtab.cli.app import build
 from trimtab.controller.events import Notice
 from trimtab.controller.records import Batch
-from trimtab.errors import BadInput
+from trimtab.errors import BadInput, TrimtabError
 from trimtab.journal.store import Journal
 from trimtab.testing import rehearse
 
@@ -95,7 +95,7 @@ def test_a_front_offers_commands_that_apply_its_points(rig):
 
 
 def test_mistakes_are_named_and_overwrite_nothing(rig):
-    with pytest.raises(BadInput, match="No run has kept its journal"):
+    with pytest.raises(TrimtabError, match="No run has kept its journal"):
         report(rig)
     with pytest.raises(BadInput, match=r"name a \.html file"):
         report(rig, "--output", str(rig.path))
