@@ -155,3 +155,10 @@ def test_mistakes(tmp_path):
     assert "put {value}" in found
     assert "no shell is used" in mistakes(tmp_path, COMMAND, SET_FAN, {"flow": {"command": "cat a | wc"}})
     assert "there is no" in mistakes(tmp_path, PYTHON | {"driver": "none.py:A"}, FANS, FLOWS)
+
+
+def test_a_safe_value_does_not_wait_for_another_knobs_hung_command(bench, tmp_path):
+    knobs = {"pump": {"command": ["sh", "-c", "sleep 600", "{value}"]}} | SET_FAN
+    rig = bench(COMMAND | {"timeout": 600}, knobs, {"flow": {"command": "echo 1"}}).up()
+    rig.link.write_safe({"pump": 0, "fan": 0})
+    rig.until(lambda: holds(tmp_path / "fan", "0.0"))

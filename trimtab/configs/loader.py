@@ -116,7 +116,7 @@ def _toml(text: str, path: Path) -> dict[str, Any]:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1].strip() if place else ""
         remedy = next((remedy for pattern, remedy in TOML_REMEDIES if re.search(pattern, line)), None)
-        lines = [f"{path} is not valid TOML: {error}.", not is_secret(line) and line[:200], remedy]
+        lines = [f"{path} is not valid TOML: {error}.", None if is_secret(line) else line[:200], remedy]
         raise BadInput("\n  ".join(filter(None, lines))) from None
 
 

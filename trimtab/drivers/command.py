@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -99,11 +100,32 @@ class CommandLink(ThreadedLink):
 
     def send(self, values: dict[str, float], urgent: bool) -> Mapping[str, str]:
         refused: dict[str, str] = {}
-        for template, line in self._composer.compose(values):
+
+        @contextmanager
+        def blaming(template: templates.Template) -> Iterator[None]:
             try:
-                self._output(line.split(BETWEEN))
+                yield
             except Failed as error:
-                refused |= {part.knob: str(error) for part in template if isinstance(part, templates.Slot)}
+                refused.update(
+                    {part.knob: str(error) for part in template if isinstance(part, templates.Slot)}
+                )
+
+        started = []
+        for template, line in self._composer.compose(values):
+            with blaming(template):
+                command = line.split(BETWEEN)
+                process = self._start(command)
+                if not urgent:
+                    self._output(process, command[0])
+                    continue
+                started.append((template, process, command[0]))
+                with suppress(
+                    subprocess.TimeoutExpired
+                ):  # one that hangs must not hold up the next safe value
+                    process.wait(child.GRACE)
+        for template, process, program in started:
+            with blaming(template):
+                self._output(process, program)
         return refused
 
     def read(self) -> None:
@@ -111,26 +133,28 @@ class CommandLink(ThreadedLink):
             self.flush()
             asked_at = self.inbox.clock.now()
             try:
-                text = self._output(command)
+                text = self._output(self._start(command), command[0])
             except Failed as error:
                 complain(self.inbox, extractor.names, error)
             else:
                 post(self.inbox, extractor.names, extractor.extract(text), asked_at)
 
-    def _output(self, command: Sequence[str]) -> str:
+    def _start(self, command: Sequence[str]) -> subprocess.Popen[bytes]:
         if self.held_up(0):
             raise Failed(GAVE_WAY)
         try:
-            process = child.start(command, self._folder, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
+            return child.start(command, self._folder, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
         except OSError as error:
             raise Failed(f"cannot run {command[0]}: {error.strerror}") from error
+
+    def _output(self, process: subprocess.Popen[bytes], program: str) -> str:
         try:
-            printed, complaints = self._collect(process, command[0])
+            printed, complaints = self._collect(process, program)
         finally:
             child.end(process)
         if process.returncode:
             last_words = shown(decoded(complaints or printed).rpartition("\n")[2])
-            raise Failed(f"{command[0]} ended with status {process.returncode}: {last_words}")
+            raise Failed(f"{program} ended with status {process.returncode}: {last_words}")
         return decoded(printed)
 
     def _collect(self, process: subprocess.Popen[bytes], program: str) -> list[bytes]:

@@ -109,7 +109,7 @@ class Layout:
             for column in local_limits(goal, self._safe, part.knobs, part.sensors)[1]
         }
         columns = set(range(sum(limit.size for _, limit in goal.sensor_limits))) - covered
-        return {int(goal.sensed[place]) for column in columns for place in goal.behind_limit(column)}
+        return {int(goal.sensed[place]) for column in columns for place in goal.behind_limit(column)[1]}
 
     def _links(self, names: Collection[str]) -> dict[str, Any]:
         return {
