@@ -1,18 +1,21 @@
 """One method a file or package, named as users name it. Each exposes its class as `METHOD`."""
 
+from __future__ import annotations
+
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trimtab.controller.arguments import refuse
-from trimtab.controller.method import Method, Problem
-from trimtab.controller.methods._fixed import Fixed
+
+if TYPE_CHECKING:  # loading a rig file needs the names, but not numba
+    from trimtab.controller.method import Method, Problem
 
 # A name, several names to run one after the other, or the user's own subclass of Method.
-Choice = str | Sequence[str] | Callable[..., Method]
+Choice = str | Sequence[str] | Callable[..., "Method"]
 
 
 @cache
@@ -27,6 +30,8 @@ def find(name: str) -> Callable[..., Method]:
 
 
 def build(method: Choice, problem: Problem, options: Mapping[str, Any]) -> Method:
+    from trimtab.controller.methods._fixed import Fixed
+
     if isinstance(method, list | tuple) and method:
         from trimtab.controller.hybrid import Hybrid  # which builds its stages with this function
 
