@@ -17,8 +17,8 @@ from trimtab.controller.arrays import Array
 from trimtab.controller.network import Network
 from trimtab.simulators.plants.building import HOUR, Building
 
-SEEDS = 3
-RADII = 0.02, 0.05
+RADII = 0.005, 0.01, 0.02, 0.05, 0.2
+MOST_OUTPUTS = 1000  # for which a slope of each, for each weight, is still quick
 Score = tuple[float, float]  # training loss, and accuracy on the other half
 
 
@@ -54,6 +54,20 @@ def ndcao(split: str | None, task: Task, radius: float, seed: int) -> Score:
     return task.score(tuner.best)
 
 
+def ndcao_by_output(task: Task, radius: float, seed: int) -> Score:
+    """One agent. Every output for every sample is a sensor, and the cost is their squared error."""
+    network, (inputs, labels) = task.network, task.train
+    wanted = 4 * np.eye(labels.max() + 1)[labels].ravel()
+    tuner = Tuner(
+        network.bounds, network.start(seed), "cao", seed, task.evaluations, options={"radius": radius},
+        cost=lambda outputs, weights: ((outputs - wanted) ** 2).mean(axis=-1),
+    )  # fmt: skip
+    for _ in range(task.evaluations):
+        weights = tuner.ask()
+        tuner.tell(weights, network(weights, inputs).ravel())
+    return task.score(tuner.best)
+
+
 def spsa(task: Task, setting: tuple[float, float], seed: int) -> Score:
     low, high = task.network.bounds[0]
     peer = Spsa((task.network.start(seed) - low) / (high - low), *setting, task.evaluations, seed)
@@ -75,16 +89,26 @@ def backpropagation(task: Task, rate: float, seed: int) -> Score:
 
 def classifiers() -> None:
     trainers = {
-        "ndcao": (partial(ndcao, None), RADII),
+        "ndcao, told each output": (ndcao_by_output, RADII[:2]),
+        "ndcao, told the loss": (partial(ndcao, None), RADII),
         "ndcao, an agent a layer": (partial(ndcao, "layers"), RADII),
         "SPSA": (spsa, SETTINGS),
         "backpropagation (Adam)": (backpropagation, (0.003, 0.03)),
     }
-    for name, hidden, evaluations in ("iris", 4, 300), ("wine", 4, 300), ("digits", 8, 3000):
+    for name, hidden, evaluations, seeds in (
+        ("iris", 4, 300, 20),
+        ("wine", 4, 300, 20),
+        ("digits", 8, 3000, 3),
+    ):
         task = Task(name, hidden, evaluations)
         print(f"{name}: {task.network.size} weights, {evaluations} evaluations")
         for label, (train, grid) in trainers.items():
-            scores = [np.mean([train(task, each, seed) for seed in range(SEEDS)], axis=0) for each in grid]
+            if (
+                train is ndcao_by_output
+                and task.network(task.network.start(), task.train[0]).size > MOST_OUTPUTS
+            ):
+                continue
+            scores = [np.mean([train(task, each, seed) for seed in range(seeds)], axis=0) for each in grid]
             loss, accuracy = min(scores, key=lambda score: score[0])
             print(f"  {label:26} training loss {loss:.3f}  test accuracy {accuracy:.1%}", flush=True)
 
@@ -105,7 +129,7 @@ def day_under(policy: Network, weights: Array, building: Building) -> float:
 def control_policy(days: int = 120) -> None:
     policy = Network([3, 3, 1])
     print(f"a policy of {policy.size} weights, {days} days of training; RMS error in K over 20 other days")
-    for seed in range(SEEDS):
+    for seed in range(3):
         building = Building(seed=seed)
         building.start()
         tuner = Tuner(policy.bounds, policy.start(seed), "ndcao", seed, days, agents=policy.layers)

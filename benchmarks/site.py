@@ -29,8 +29,10 @@ from trimtab.controller.ports import Link
 from trimtab.drivers.mqtt.broker import BrokerSettings
 from trimtab.drivers.mqtt.connection import Connection, Message
 from trimtab.simulators.plants.building import DAY, Building
+from trimtab.supervision.local import request
 
 ZONES_EACH, WARM_UP = 10, 5
+PATIENCE, IDLE = 3600, 10  # seconds
 RIG = """
 name = "tower"
 links.broker = {{ kind = "mqtt", host = "127.0.0.1", port = {port} }}
@@ -128,20 +130,24 @@ def run(agents: int, trials: int) -> list[float]:
         )
         stack.callback(coordinator.kill)
 
-        def meters(after: int) -> np.ndarray:
-            wait_for(lambda: len(tower.costs) >= after, 3600)
-            own, theirs = time.process_time(), processor_time(coordinator.pid)
-            return np.array(
-                [len(tower.costs), traffic["messages"], traffic["incoming"], own, theirs, time.monotonic()]
-            )
+        def meters() -> np.ndarray:
+            clocks = time.monotonic(), processor_time(coordinator.pid), processor_time(broker._process.pid)
+            counts = len(tower.costs), traffic["messages"], traffic["incoming"]
+            return np.array([*counts, *clocks, time.process_time()])
 
-        first = meters(WARM_UP)
-        used = meters(trials) - first
-        costs = tower.costs[:trials]
-    _, messages, incoming, own, theirs, wall = used / used[0]
+        wait_for(lambda: len(tower.costs) >= WARM_UP, PATIENCE)
+        first = meters()
+        wait_for(lambda: len(tower.costs) >= trials, PATIENCE)
+        used, costs = meters() - first, tower.costs[:trials]
+        request(folder / "tower.state", b'{"command": "pause"}')
+        time.sleep(1)
+        first = meters()
+        time.sleep(IDLE)
+        idle = (meters() - first)[4] / IDLE
+    _, messages, incoming, wall, central, brokers, own = used / used[0]
     print(
-        f"{agents:6}{agents * ZONES_EACH:7}{messages:10.0f}{1e3 * wall:9.0f}{1e3 * theirs:16.1f}"
-        f"{1e3 * own / agents:10.2f}{incoming / agents:13.0f}",
+        f"{agents:6}{agents * ZONES_EACH:7}{messages:10.0f}{1e3 * wall:9.0f}{1e3 * central:16.1f}"
+        f"{1e3 * brokers:11.1f}{1e3 * own / agents:10.2f}{incoming / agents:13.0f}{idle:18.1%}",
         flush=True,
     )
     return costs
@@ -162,8 +168,12 @@ def main() -> None:
     parser.add_argument("--agents", type=int, nargs="+", default=[5, 25, 100])
     parser.add_argument("--trials", type=int, default=100)
     arguments = parser.parse_args()
-    print("Per trial; the last three columns are processor time and bytes.")
-    print("agents  knobs  messages  wall ms  coordinator ms  agent ms  agent bytes")
+    print(
+        "Per trial. Times other than the wall's are processor time; the last column is a share of one core."
+    )
+    print(
+        "agents  knobs  messages  wall ms  coordinator ms  broker ms  agent ms  agent bytes  idle coordinator"
+    )
     for agents in arguments.agents:
         ours = float(np.mean(run(agents, arguments.trials)))
     zones = agents * ZONES_EACH

@@ -106,11 +106,8 @@ def open_agent(
     history = History(journal.reader, rig.plan, rig.goal)
     past, snapshot = history.past(), journal.reader.document("snapshot")
     journal.use(history.layout)
-    subject = [
-        [[knob.name, knob.low, knob.high, knob.resolution, knob.unit] for knob in rig.plan.knobs],
-        [site.plan.sensors[site.goal.sensed[column]].name for column in part.modelled],
-    ]
-    learner = Learner(subject, snapshot and snapshot["state"])
+    modelled = [site.plan.sensors[site.goal.sensed[column]].name for column in part.modelled]
+    learner = Learner(rig.plan.knobs, modelled, snapshot and snapshot["state"])
 
     clock = RealClock(past.uptime)
     inbox = Inbox(clock)
@@ -124,9 +121,11 @@ def open_agent(
     equipment = Equipment(rig.plan, rig.goal, links, inbox, recorder, past.intent)
     equipment.guard.toward(equipment.guard.safe, clock.now())  # compiles the guard's kernels
     uplink = Uplink(site, name, clock.wake)
-    for connection in uplink.connection, *links.values():
-        stack.callback(connection.close)
-        connection.open()
+    stack.callback(uplink.connection.close)
+    uplink.connection.open()
+    for link in links.values():
+        stack.callback(link.close)
+        link.open()
     recorder.notice("run", f"agent {name} of {site.name} started, and waits for the coordinator")
     watched = np.flatnonzero(np.isin(part.sensors, list(layout.watched_centrally))).tolist()
     return Station(rig.plan, equipment, share, uplink, learner, inbox, recorder, past.memo, watched), inbox

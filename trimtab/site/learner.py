@@ -1,26 +1,29 @@
 """An NDCAO agent, taught by messages and kept in its own machine's journal."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from trimtab.controller.methods.ndcao.agent import Agent, Brief, Outcome
+from trimtab.controller.plan import Knob
 from trimtab.site.messages import Briefing, Lesson, Order, Proposal
 
 log = logging.getLogger(__name__)
 
 
 class Learner:
-    def __init__(self, subject: list[Any], saved: dict[str, Any] | None) -> None:
-        """`subject` says what the knobs and sensors are. State that was saved for another is dropped."""
-        self._subject = subject
+    def __init__(self, knobs: Sequence[Knob], sensors: list[str], saved: dict[str, Any] | None) -> None:
+        """State that was saved for other knobs or sensors is dropped."""
+        self._subject = subject = [[[k.name, k.low, k.high, k.resolution, k.unit] for k in knobs], sensors]
         self._saved = saved["agent"] if saved and saved.get("subject") == subject else None
         self._agent: Agent | None = None
         self.learned: int | None = None
         self.proposal: Proposal | None = None
         self.unsaved = False
-        _rehearse()
+        if knobs:
+            _rehearse(len(knobs), len(sensors))
 
     def await_briefing(self) -> None:
         """Each run briefs anew, since its budget may be another."""
@@ -67,9 +70,9 @@ def _with_arrays(message: Briefing | Lesson) -> dict[str, Any]:
     return {key: np.array(value) if isinstance(value, list) else value for key, value in message}
 
 
-def _rehearse() -> None:
-    """Has the kernels compile before any knob moves. One signal or several make arrays of other layouts."""
-    point = np.full(2, 0.5)
-    for signals in 1, 2:
-        agent = Agent(Brief(point, np.zeros(2), np.ones(2), None, 0))
-        agent.learn(Outcome(point, 1.0, True, np.ones(signals), np.ones(signals + 2)))
+def _rehearse(knobs: int, sensors: int) -> None:
+    """Has the kernels compile before any knob moves."""
+    point = np.full(knobs, 0.5)
+    agent = Agent(Brief(point, np.zeros(knobs), np.ones(knobs), None, 0))
+    for _ in range(2):
+        agent.learn(Outcome(point, 1.0, True, np.ones(sensors), np.ones(sensors + knobs)))

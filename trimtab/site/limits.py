@@ -88,7 +88,7 @@ class Budgets:
         count = len(self._safe)
         ends = np.where(np.eye(count, dtype=bool), np.array([self._low, self._high])[:, None], self._safe)
         frees = (self._goal.knob_excess(ends) < self._at_safe).any(axis=(0, 1))
-        shared = np.bincount(np.concatenate(self._columns), minlength=len(frees)) > 1
+        shared = np.bincount(np.concatenate(self._columns), minlength=len(self._at_safe)) > 1
         limits, first = [], 0
         for text, limit in self._goal.knob_limits:
             columns = slice(first, first + limit.size)

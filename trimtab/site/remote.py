@@ -30,7 +30,9 @@ class StandIn(Stateful):
 
     def learn(self, outcome: Outcome) -> None:
         if self._seat.problem:
-            self.probe, self.premium, self._seat.lesson = outcome.point, 0.0, None
+            self.premium, self._seat.lesson = 0.0, None
+            if not self._seat.report:  # a replay: the tuner must count its next step from where the trial was
+                self.probe = outcome.point
             return
         if outcome.slopes is not None:  # an absent neighbour's reading stands still, and must not be chased
             outcome.slopes[[place for place, owner in enumerate(self._owners) if owner and owner.problem]] = 0

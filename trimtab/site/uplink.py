@@ -71,7 +71,7 @@ class Uplink:
 
     def send(self, report: dict[str, Any]) -> None:
         self._sent_at = time.monotonic()
-        heard = {"run": self._last.run, "echo": self._last.stamp} if self._last else {}
+        heard: dict[str, Any] = {"run": self._last.run, "echo": self._last.stamp} if self._last else {}
         message = Report(boot=self._boot, stamp=self._sent_at, digest=self._digest, **heard, **report)
         self.connection.publish(self._topic, message.encode())
 

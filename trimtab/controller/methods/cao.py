@@ -9,8 +9,8 @@ from trimtab.controller.methods.ndcao import Ndcao
 
 
 class Cao(Ndcao):
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(replace(problem, blocks=(np.arange(problem.knobs),)))
+    def __init__(self, problem: Problem, radius: float | None = None) -> None:
+        super().__init__(replace(problem, blocks=(np.arange(problem.knobs),)), radius=radius)
 
 
 METHOD = Cao

@@ -22,6 +22,7 @@ from trimtab.controller.methods.ndcao.planner import (
 from trimtab.controller.state import Stateful
 
 LARGEST_BLOCK = 50  # with more knobs, a covariance costs too much time
+NARROWING = 8.0  # over a budget, the widest probe shrinks to a third
 
 
 class Temper(NamedTuple):
@@ -70,6 +71,7 @@ class Agent(Stateful):
         "_secants",
         "_last_good",
         "_lowest",
+        "_trials",
         "_sensors",
         "_estimator",
     )
@@ -78,8 +80,8 @@ class Agent(Stateful):
         size = len(brief.start)
         self.premium = 0.0  # what the probe is expected to cost above the centre
         self.stiffness = 0.0  # the cost's curvature in its knobs
-        self._tracking = brief.budget is None
-        self._temper = TRACKING if self._tracking else COMMISSIONING
+        self._budget, self._trials = brief.budget, 0
+        self._temper = COMMISSIONING if brief.budget else TRACKING
         if brief.radius:
             self._temper = self._temper._replace(first_radius=brief.radius / 2, widest_radius=brief.radius)
         self._stride = brief.max_step / 2  # for the centre, and again for the probe
@@ -109,18 +111,20 @@ class Agent(Stateful):
                 self._model(len(readings))
             self._price(np.concatenate([readings, point]), slopes)
         if asked:
-            self._lowest = -math.inf
+            self._lowest, self._trials = -math.inf, self._trials + 1
         elif cost < self._lowest:
             self._lowest = cost
             self._knobs[CENTRE] = self._knobs[PROBE] = point.clip(0, 1)
         self._last_good = point
         model = self._estimator
         if asked or not self._paired:
-            model.learn(self.centre, self._radius, point, readings, self._tracking)
+            model.learn(self.centre, self._radius, point, readings, not self._budget)
         if asked and model.halfway:
             mirror(self._knobs)
         elif asked:
             draws, (_, widest, boldness) = self._rng.random(out=self._draws), self._temper
+            if self._budget:
+                widest /= math.sqrt(1 + NARROWING * min(self._trials / self._budget, 1))
             self._radius, self.premium, self.stiffness = plan(
                 model.weights, model.covariance, model.products, model.signals, model.dials,
                 self._prices, self._knobs, draws, self._bands, self._radius, boldness, widest,

@@ -4,6 +4,8 @@ Each signal (a sensor, or else the cost) is a polynomial in the offset from the 
 share the regressors, so one covariance, in units of each signal's own noise, serves them all.
 """
 
+from typing import ClassVar
+
 import numpy as np
 
 from trimtab.controller.arrays import Array, Indices
@@ -25,7 +27,7 @@ OUTLIER = 25.0  # in variances
 
 
 class Estimator(Stateful):
-    STATE = ("origin", "weights", "covariance", "drift", "signals", "dials")
+    STATE: ClassVar[tuple[str, ...]] = ("origin", "weights", "covariance", "drift", "signals", "dials")
 
     def __init__(self, centre: Array, signals: int, radius: float, dense: bool = True) -> None:
         knobs = len(centre)

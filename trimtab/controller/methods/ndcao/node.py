@@ -44,8 +44,8 @@ class Ndcao(Method):
         self._blocks = problem.blocks or _even_blocks(problem)
         if sensors is not None and len(sensors) != len(self._blocks):
             raise ValueError(f"sensors must hold one list for each of the {len(self._blocks)} agents")
-        self._sensors = sensors and [
-            np.array([whole("sensors", place, 0) for place in seen], dtype=np.intp) for seen in sensors
+        self._sensors = [
+            np.array([whole("sensors", place, 0) for place in seen], dtype=np.intp) for seen in sensors or ()
         ]
         self._highest_sensor = max((max(seen, default=0) for seen in sensors or ()), default=0)
         grid, seeds = problem.region.grid, problem.rng.integers(2**53, size=len(self._blocks)).tolist()
@@ -93,7 +93,7 @@ class Ndcao(Method):
         for place, (agent, block) in enumerate(zip(self.agents, self._blocks, strict=True)):
             own_readings = own_slopes = None
             if readings is not None:
-                seen = slice(count) if not self._sensors else self._sensors[place]
+                seen = self._sensors[place] if self._sensors else slice(count)
                 own_readings, own_slopes = (
                     readings[seen],
                     np.concatenate([slopes[seen], slopes[count + block]]),

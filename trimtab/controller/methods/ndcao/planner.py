@@ -56,7 +56,7 @@ def _cost_model(
 
 @kernel
 def _factorise(hessian: Array, damping: float, free: Array, factor: Array) -> bool:
-    """Cholesky of the damped Hessian, with held knobs cut loose and the diagonal inverted. False if concave."""
+    """Cholesky of the damped Hessian: held knobs cut loose, the diagonal inverted. False if concave."""
     bands, size = hessian.shape
     for i in range(size):
         factor[0, i] = (hessian[0, i] if free[i] else abs(hessian[0, i])) + damping
