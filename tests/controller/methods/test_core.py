@@ -125,3 +125,7 @@ def test_slopes_are_right_and_a_sum_of_squares_takes_few_calls(power, is_linear)
 def test_wrong_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         drive(Tuner([(0, 1)] * 2, None, "ndcao", cost=squares, options=options), lambda x: x, 1)
+
+
+def test_sdn_knows_its_cost_before_a_long_cycle_has_ended():
+    assert minimize(np.sum, [(0, 1)] * 60, budget=10, method="sdn").fun == 30

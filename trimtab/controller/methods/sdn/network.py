@@ -66,6 +66,8 @@ class Sdn(Method):
             self._origin, self._cost, self._left_cost = self._left.copy(), self._left_cost, math.nan
             self._cells[self._turn - 1].recoil()
             self._begin_cycle()
+        elif cell.timer.step == RESTS and math.isnan(self._cost):
+            self._cost = cell.resting_cost
 
     def estimate(self) -> Estimate:
         return Estimate(self._origin, self._cost, self._error)
