@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from tests.brokers import Broker, wait_for
-from tests.loop.kills import Cellar
+from tests.controller.loop.kills import Cellar
 from trimtab.cli import wiring
 from trimtab.cli.session import Session
 from trimtab.controller.records import Batch

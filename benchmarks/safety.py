@@ -11,8 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.brokers import Broker
-from tests.loop.kills import Cellar, kill_repeatedly
-from tests.loop.soak import DAY, soak
+from tests.controller.loop.kills import Cellar, kill_repeatedly
+from tests.controller.loop.soak import DAY, soak
 from trimtab.controller.ports import Observer
 
 

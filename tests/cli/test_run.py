@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from tests.brokers import free_port, wait_for
-from tests.loop.kills import MAX_STEP, Cellar, kill_repeatedly
+from tests.controller.loop.kills import MAX_STEP, Cellar, kill_repeatedly
 
 
 def test_kills_lose_nothing_and_never_cause_a_jump(broker, tmp_path):

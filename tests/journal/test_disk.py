@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from tests.loop.bench import LIMIT, Device, running
+from tests.controller.loop.bench import LIMIT, Device, running
 from trimtab.drivers.common.clock import RealClock
 from trimtab.errors import TrimtabError
 from trimtab.journal import store

@@ -4,7 +4,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from tests.loop.bench import LIMIT, Device, heating, rig_text, running
+from tests.controller.loop.bench import LIMIT, Device, heating, rig_text, running
 from trimtab.errors import TrimtabError
 from trimtab.journal.reader import Reader
 from trimtab.journal.store import clear_latch

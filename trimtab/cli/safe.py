@@ -55,10 +55,10 @@ class _NoJournal:
 
 def _send_safe_values(rig: "Rig", folder: Path) -> None:
     from trimtab.cli.wiring import build_links
-    from trimtab.controller.equipment import CONNECT_TIME, Equipment
     from trimtab.controller.inbox import Inbox
-    from trimtab.controller.loop import LAST_COMMIT
-    from trimtab.controller.recorder import Recorder
+    from trimtab.controller.loop.equipment import CONNECT_TIME, Equipment
+    from trimtab.controller.loop.loop import LAST_COMMIT
+    from trimtab.controller.loop.recorder import Recorder
     from trimtab.drivers.common.clock import RealClock
     from trimtab.drivers.common.worker import ThreadWorker
     from trimtab.journal.lock import exclusive

@@ -14,14 +14,14 @@ from typing import Any, Self
 
 from trimtab.cli import wiring
 from trimtab.configs.rig import Rig
-from trimtab.controller.adviser import Adviser
-from trimtab.controller.counsel import Counsel
-from trimtab.controller.equipment import Equipment
 from trimtab.controller.events import Status
 from trimtab.controller.inbox import Inbox
-from trimtab.controller.loop import Loop
+from trimtab.controller.loop.adviser import Adviser
+from trimtab.controller.loop.counsel import Counsel
+from trimtab.controller.loop.equipment import Equipment
+from trimtab.controller.loop.loop import Loop
+from trimtab.controller.loop.recorder import Recorder
 from trimtab.controller.ports import Clock, Link, Observer, Worker
-from trimtab.controller.recorder import Recorder
 from trimtab.drivers.common.worker import InlineWorker, ThreadWorker
 from trimtab.journal.reader import Damaged, Reader
 from trimtab.journal.resume import History

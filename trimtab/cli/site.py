@@ -11,10 +11,10 @@ import numpy as np
 
 from trimtab.cli import wiring
 from trimtab.configs.rig import Rig
-from trimtab.controller.equipment import Equipment, listed
 from trimtab.controller.inbox import Inbox
+from trimtab.controller.loop.equipment import Equipment, listed
+from trimtab.controller.loop.recorder import Recorder
 from trimtab.controller.ports import Link
-from trimtab.controller.recorder import Recorder
 from trimtab.controller.spelling import suggest
 from trimtab.drivers.common.clock import RealClock
 from trimtab.drivers.common.worker import ThreadWorker

@@ -12,8 +12,8 @@ from trimtab.cli import wiring
 from trimtab.configs.rig import Rig
 from trimtab.controller.goal import column_labels
 from trimtab.controller.inbox import Inbox, LinkChange, Message, Presence, Report, Unreadable
+from trimtab.controller.loop.sensors import Gauge
 from trimtab.controller.plan import Sensor
-from trimtab.controller.sensors import Gauge
 from trimtab.drivers.common.clock import RealClock
 
 SAMPLES = 5  # for the noise

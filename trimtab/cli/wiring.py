@@ -17,7 +17,7 @@ from trimtab.errors import BadInput
 from trimtab.simulators.clock import PacedClock, VirtualClock
 
 if TYPE_CHECKING:
-    from trimtab.controller.adviser import Adviser
+    from trimtab.controller.loop.adviser import Adviser
     from trimtab.controller.tuner import Tuner
 
 
@@ -78,7 +78,7 @@ def build_tuner(rig: Rig, **goal_functions: Any) -> "Tuner":
 
 def try_tuner(rig: Rig) -> "Adviser":
     """Only a method can judge its own options, so building it is the last check of a rig file."""
-    from trimtab.controller.adviser import Adviser
+    from trimtab.controller.loop.adviser import Adviser
 
     try:
         return Adviser(rig.plan, rig.goal, partial(build_tuner, rig))

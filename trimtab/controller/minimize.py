@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trimtab.controller.arguments import functions, refuse
 from trimtab.controller.arrays import Array
 from trimtab.controller.gradient.exact import ExactRun, Objective
 from trimtab.controller.gradient.protocols import Monitor
+from trimtab.controller.layers.arguments import functions, refuse
+from trimtab.controller.layers.space import Space
 from trimtab.controller.options import positive, whole
-from trimtab.controller.space import Space
 from trimtab.controller.tuner import Tuner
 
 

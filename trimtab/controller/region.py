@@ -3,10 +3,10 @@
 import numpy as np
 
 from trimtab.controller.arrays import Array, Mask
-from trimtab.controller.failures import Failures
 from trimtab.controller.grid import Grid
-from trimtab.controller.kriging import squared_distances
-from trimtab.controller.limits import Limits
+from trimtab.controller.layers.failures import Failures
+from trimtab.controller.layers.kriging import squared_distances
+from trimtab.controller.layers.limits import Limits
 from trimtab.controller.state import Stateful
 
 WAY_BACK = np.array([0.9, 0.75, 0.6, 0.45, 0.3, 0.2, 0.12, 0.06, 0.03, 0.01, 0])[:, None, None]

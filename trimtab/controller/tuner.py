@@ -9,21 +9,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trimtab.controller import methods, objectives
-from trimtab.controller.arguments import agent_blocks, finite_vector, functions, hint_rows, refuse, vector
+from trimtab.controller import methods
 from trimtab.controller.arrays import Array, OfReadings
-from trimtab.controller.formula import Formula
 from trimtab.controller.grid import to_cube
-from trimtab.controller.intake import NO_MEASUREMENT, Intake
-from trimtab.controller.limits import Limits
+from trimtab.controller.layers import objectives
+from trimtab.controller.layers.arguments import (
+    agent_blocks,
+    finite_vector,
+    functions,
+    hint_rows,
+    refuse,
+    vector,
+)
+from trimtab.controller.layers.formula import Formula
+from trimtab.controller.layers.intake import NO_MEASUREMENT, Intake
+from trimtab.controller.layers.limits import Limits
+from trimtab.controller.layers.objectives.pareto import Front, Tradeoff
+from trimtab.controller.layers.space import Space
+from trimtab.controller.layers.steering import Steering
 from trimtab.controller.method import Estimate, Hint, Problem
 from trimtab.controller.methods._fixed import Fixed
-from trimtab.controller.objectives.pareto import Front, Tradeoff
 from trimtab.controller.options import whole
 from trimtab.controller.region import Region
-from trimtab.controller.space import Space
 from trimtab.controller.state import Stateful
-from trimtab.controller.steering import Steering
 
 STATE_VERSION = 1
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trimtab.controller.arguments import refuse
 from trimtab.controller.arrays import Array
+from trimtab.controller.layers.arguments import refuse
 from trimtab.controller.options import positive, whole
 from trimtab.hierarchical.polish import Polisher
 from trimtab.hierarchical.splittings import SPLITTINGS, prox

@@ -6,8 +6,8 @@ from dataclasses import astuple, dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trimtab.controller.arguments import numbers
 from trimtab.controller.arrays import Array
+from trimtab.controller.layers.arguments import numbers
 
 CENTRE, CURVATURE, BELOW, ABOVE, LOW, HIGH = range(6)
 

@@ -19,7 +19,7 @@ from trimtab.journal.reader import Damaged, Reader
 from trimtab.journal.schema import Layout
 
 if TYPE_CHECKING:  # it brings numba, which importing a CSV file does not need
-    from trimtab.controller.adviser import Adviser
+    from trimtab.controller.loop.adviser import Adviser
 
 RECALLED = 2000  # trials; no method makes use of more, and start-up must not grow with the journal
 

@@ -10,19 +10,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from trimtab.controller.actuators import Actuators
 from trimtab.controller.arrays import Array
-from trimtab.controller.equipment import CONNECT_TIME, Equipment, listed
 from trimtab.controller.events import AgentStatus
 from trimtab.controller.goal import Goal
-from trimtab.controller.guard import Guard, Wait
 from trimtab.controller.inbox import Inbox
+from trimtab.controller.loop.actuators import Actuators
+from trimtab.controller.loop.equipment import CONNECT_TIME, Equipment, listed
+from trimtab.controller.loop.guard import Guard, Wait
+from trimtab.controller.loop.recorder import Recorder
+from trimtab.controller.loop.sensors import Gauge
+from trimtab.controller.loop.status import known
 from trimtab.controller.plan import Plan
 from trimtab.controller.ports import Link
-from trimtab.controller.recorder import Recorder
 from trimtab.controller.records import Intent
-from trimtab.controller.sensors import Gauge
-from trimtab.controller.status import known
 from trimtab.site.hub import Hub
 from trimtab.site.layout import HUB
 from trimtab.site.messages import Report

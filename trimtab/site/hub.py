@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 
 from trimtab.controller.arrays import Array
-from trimtab.controller.equipment import CONNECT_TIME
 from trimtab.controller.inbox import Inbox
+from trimtab.controller.loop.equipment import CONNECT_TIME
 from trimtab.controller.ports import Link
 from trimtab.drivers.mqtt.connection import Connection, Message
 from trimtab.errors import TrimtabError

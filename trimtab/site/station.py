@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from trimtab.controller.arrays import Array
-from trimtab.controller.equipment import CONNECT_TIME, Equipment
 from trimtab.controller.events import Notice
 from trimtab.controller.inbox import Inbox
-from trimtab.controller.loop import LAST_COMMIT
+from trimtab.controller.loop.equipment import CONNECT_TIME, Equipment
+from trimtab.controller.loop.loop import LAST_COMMIT
+from trimtab.controller.loop.recorder import Recorder
+from trimtab.controller.loop.trials import GRACE, LEAST_GRACE
 from trimtab.controller.plan import Knob, Plan
-from trimtab.controller.recorder import Recorder
 from trimtab.controller.records import Memo
-from trimtab.controller.trials import GRACE, LEAST_GRACE
 from trimtab.errors import TrimtabError
 from trimtab.site.learner import Learner
 from trimtab.site.limits import Share

@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from trimtab.controller.arrays import Array
+from trimtab.controller.layers.space import Space
 from trimtab.controller.plan import Knob
-from trimtab.controller.space import Space
 from trimtab.controller.spiral_discovery import Spiral
 from trimtab.errors import BadInput
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trimtab.controller.arguments import refuse, vector
 from trimtab.controller.arrays import Array
 from trimtab.controller.gradient.iterator import Iterator
 from trimtab.controller.gradient.orienters import ConjugateGradient, Descent, Lbfgs, OwlQn
 from trimtab.controller.gradient.protocols import Monitor, Orienter, Progress
 from trimtab.controller.gradient.steppers import Damped, choose_stepper
 from trimtab.controller.grid import Grid
+from trimtab.controller.layers.arguments import refuse, vector
 
 ORIENTERS: dict[str, Callable[..., Orienter]] = {
     "lbfgs": Lbfgs,

@@ -9,7 +9,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from trimtab.controller.arguments import refuse
+from trimtab.controller.layers.arguments import refuse
 
 if TYPE_CHECKING:  # loading a rig file needs the names, but not numba
     from trimtab.controller.method import Method, Problem

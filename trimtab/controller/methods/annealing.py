@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from trimtab.controller.arguments import refuse
 from trimtab.controller.arrays import Array
 from trimtab.controller.compiled import kernel
+from trimtab.controller.layers.arguments import refuse
 from trimtab.controller.method import Estimate, Method, Observation, Problem
 from trimtab.controller.methods import lbfgs
 from trimtab.controller.options import positive

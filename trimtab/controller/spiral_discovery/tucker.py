@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trimtab.controller.arguments import numbers, refuse
 from trimtab.controller.arrays import Array
+from trimtab.controller.layers.arguments import numbers, refuse
 from trimtab.controller.options import whole
 
 MOST_SWEEPS = 500

@@ -14,7 +14,7 @@ from trimtab.configs.rig import Rig
 from trimtab.controller.arrays import Array
 from trimtab.controller.events import Notice, Status
 from trimtab.controller.goal import column_labels
-from trimtab.controller.objectives.pareto import knee, thin
+from trimtab.controller.layers.objectives.pareto import knee, thin
 from trimtab.journal.reader import Reader
 from trimtab.journal.resume import layout_of
 from trimtab.supervision.report.charts import Axis, Chart

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trimtab.controller.arrays import Array
-from trimtab.controller.objectives.pareto import front, thin
+from trimtab.controller.layers.objectives.pareto import front, thin
 from trimtab.controller.plan import Knob
 from trimtab.journal.reader import Reader
 from trimtab.journal.schema import Layout

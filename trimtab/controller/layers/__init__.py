@@ -1,0 +1,1 @@
+"""What the tuner does once for every method: units, steps, limits, failures and several goals."""

@@ -1,0 +1,110 @@
+"""All of a tuner's limits, exact and learned, on points of the cube. An excess of at most 0 is safe."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from trimtab.controller.arrays import Array, Mask
+from trimtab.controller.layers.formula import Formula
+from trimtab.controller.layers.limits.exact import ExactLimits
+from trimtab.controller.layers.limits.half_spaces import enter_half_spaces
+from trimtab.controller.layers.limits.learned import LearnedLimits
+from trimtab.controller.layers.space import Space
+from trimtab.controller.state import Stateful
+
+NEWTON_STEPS = 10
+
+
+class Limits(Stateful):
+    STATE = ("exact", "learned", "_columns", "modelled")
+
+    def __init__(
+        self,
+        space: Space,
+        start: Array,
+        on_knobs: Callable[[Array], Array] | None,
+        on_readings: Formula | None,
+        strict: bool,
+    ) -> None:
+        self._grid, self.formula = space.cube, on_readings
+        self.exact = ExactLimits(space, start, on_knobs, on_readings)
+        self.learned = LearnedLimits(space.cube, strict)
+        self._columns = np.empty(0, dtype=bool)  # those of `on_readings` that the learned model answers for
+        self.modelled = False  # whether there are any
+
+    @property
+    def known(self) -> bool:
+        return self.modelled or self.exact.active
+
+    @property
+    def unseen(self) -> bool:
+        """There are limits on readings, but no readings yet."""
+        return self.formula is not None and not self.learned.active
+
+    def learn(
+        self,
+        point: Array,
+        setting: Array,
+        readings: Array | None,
+        values: Array | None,
+        peak: Array | None,
+        context: Array | None,
+    ) -> bool:
+        """Returns whether a limit that gives no warning was passed, which counts like a failure."""
+        if readings is not None and values is not None:
+            self.exact.learn(readings, setting, values)
+        self.learned.learn(point, values, peak, context)
+        self._columns = ~self.learned.switches
+        if len(self.exact.columns):
+            self._columns &= ~self.exact.columns
+        self.modelled = bool(self._columns.any()) and len(point) > 0
+        return values is not None and bool((values[self.learned.switches] > 0).any())
+
+    def kept(self, points: Array, context: Array | None, lasting: bool) -> Mask:
+        kept = self.exact.hold_at(points) if self.exact.active else np.ones(len(points), dtype=bool)
+        if self.modelled:
+            kept &= (self.learned.excess(points, context, lasting)[:, self._columns] <= 0).all(axis=1)
+            kept &= ~self.learned.strays(points)
+        return kept
+
+    def kept_on_return(self, point: Array, context: Array | None) -> bool:
+        if not (self.modelled and self.exact.hold_at(point)):
+            return False
+        return bool((self.learned.excess_on_return(point, context)[self._columns] <= 0).all())
+
+    def linearise(self, points: Array, context: Array | None, lasting: bool) -> tuple[Array, Array]:
+        """The excess over each known limit [point, limit], and its gradient [point, limit, axis]."""
+        parts = [self.exact.linearise(points)] if self.exact.active else []
+        if self.modelled:
+            excess, gradient = self.learned.linearise(points, context, lasting)
+            parts.append((excess[:, self._columns], gradient[:, self._columns]))
+        excess, gradient = (
+            np.ascontiguousarray(np.concatenate(part, axis=1)) for part in zip(*parts, strict=True)
+        )
+        return excess, gradient
+
+    def slide(self, points: Array, box: Array, context: Array | None, lasting: bool) -> tuple[Array, Mask]:
+        """Newton's method on the limits. Returns the points, on the grid, and which are inside."""
+        points, legal = points.copy(), np.empty_like(points)
+        rows = np.arange(len(points))
+        for step in range(NEWTON_STEPS + 1):
+            moving = np.clip(points[rows], *box)
+            if step:
+                # Each step aims a little deeper, so that curvature and rounding end inside too.
+                depth = 1e-7 * 4**step + (step - 1) / NEWTON_STEPS * self._grid.resolution.max()
+                enter_half_spaces(moving, *self.linearise(moving, context, lasting), box, depth)
+            if self.modelled:
+                moving = np.clip(self.learned.rein_in(moving), *box)
+            points[rows], legal[rows] = moving, self._grid.snap(moving)
+            rows = rows[~self.kept(legal[rows], context, lasting)]
+            if not len(rows):
+                break
+        inside = np.ones(len(points), dtype=bool)
+        inside[rows] = False
+        return legal, inside
+
+    def danger(self, points: Array, context: Array | None) -> Array:
+        """Ranks points when none is allowed."""
+        if not self.modelled:
+            return np.zeros(len(points))
+        return self.learned.danger(points, context)[:, self._columns].max(axis=1)

@@ -1,0 +1,69 @@
+"""The user's units on one side, the methods' unit cube on the other."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trimtab.controller.arrays import Array
+from trimtab.controller.grid import SLACK, Grid
+from trimtab.controller.layers.arguments import finite_vector, numbers, per_knob, refuse
+
+
+class Space:
+    """Knobs whose range is a single value have no axis in the cube."""
+
+    def __init__(self, bounds: ArrayLike, max_step: ArrayLike | None, resolution: ArrayLike | None) -> None:
+        box = numbers("bounds", bounds)
+        if box.ndim != 2 or box.shape[1] != 2 or not len(box):
+            raise refuse("bounds", "be one (low, high) pair per knob", bounds)
+        low, high = box.T
+        if not ((np.abs(box) < 1e300).all() and (low <= high).all()):
+            raise refuse("bounds", "be finite, with low at most high", bounds)
+        steps = per_knob("max_step", np.inf if max_step is None else max_step, len(box))
+        grain = per_knob("resolution", 0 if resolution is None else resolution, len(box))
+        self.free = free = np.flatnonzero(high > low)
+        if not ((steps >= 0).all() and (steps[free] > 0).all()):
+            raise refuse("max_step", "be above 0", max_step)
+        if not (np.isfinite(grain) & (grain >= 0)).all():
+            raise refuse("resolution", "be 0 or a positive number", resolution)
+        if (steps < grain * (1 - SLACK))[free].any():
+            raise refuse("max_step", "be at least the resolution, or a knob could never move", max_step)
+        self.knobs = len(box)
+        self.grid = Grid(low, high, steps, grain)
+        self._low, self.span = low[free], (high - low)[free]
+        self.zero = -self._low / self.span
+        self.cube = Grid(
+            np.zeros(len(free)), np.ones(len(free)), steps[free] / self.span, grain[free] / self.span
+        )
+
+    def setting(self, name: str, value: ArrayLike) -> Array:
+        """Checks a setting that the user passed as the argument `name`."""
+        return finite_vector(name, value, self.knobs, "knob")
+
+    def start(self, value: ArrayLike | None) -> Array:
+        low, high = self.grid.low, self.grid.high
+        setting = (low + high) / 2 if value is None else self.setting("start", value)
+        for knob in np.flatnonzero((setting < low) | (setting > high)):
+            raise refuse(f"start[{knob}]", f"lie from {low[knob]:g} to {high[knob]:g}", float(setting[knob]))
+        return self.grid.snap(setting)
+
+    def pin(self, knob: int, value: float) -> None:
+        """Holds a knob at `value`. NaN releases it."""
+        self.grid.pinned[knob] = value
+        self.cube.pinned[:] = self.to_cube(self.grid.pinned)
+
+    def to_cube(self, settings: Array) -> Array:
+        return (settings[..., self.free] - self._low) / self.span
+
+    def to_user(self, points: Array) -> Array:
+        # low + zero * span can miss 0 by a rounding error, and sparse methods promise exact zeros.
+        values = np.where(points == self.zero, 0.0, self._low + points * self.span)
+        if len(self.free) == self.knobs:
+            return values
+        settings = np.empty((*points.shape[:-1], self.knobs))
+        settings[...] = self.grid.low
+        settings[..., self.free] = values
+        return settings
+
+    def legal(self, points: Array) -> Array:
+        """The settings that these points of the cube would be applied as."""
+        return self.grid.snap(self.to_user(points))

@@ -1,0 +1,1 @@
+"""The control loop: ticks and trials, the guard, and what stands between them and the links."""

@@ -1,0 +1,260 @@
+"""Carries the guard's moves to the links, journal first, and checks that the devices obeyed."""
+
+import math
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+
+from trimtab.controller.arrays import Array
+from trimtab.controller.loop.guard import Guard, Move, Wait
+from trimtab.controller.loop.recorder import Recorder
+from trimtab.controller.plan import Knob, Plan
+from trimtab.controller.ports import Link
+
+RESENDS = 3
+PATIENCE = (1.0, 120.0)  # for a read-back: the settle time, held to this span, doubling with each resend
+REPEAT_SAFE = 60.0  # a safe value that was lost on the way must not stay lost
+
+
+@dataclass(slots=True)
+class ReadBack:
+    value: float = math.nan
+    written_at: float = -math.inf
+    answered: bool = False  # since that write
+    confirmed: bool = False
+    resends: int = 0
+
+
+class Actuators:
+    """The only caller of a link's writes."""
+
+    def __init__(self, plan: Plan, guard: Guard, links: dict[str, Link], recorder: Recorder) -> None:
+        self._knobs, self.shadow = plan.knobs, plan.shadow
+        self.guard, self._links, self._recorder = guard, links, recorder
+        self.index = {knob.name: index for index, knob in enumerate(plan.knobs)}
+        self._own_links = {knob.link: links[knob.link] for knob in plan.knobs}
+        self.read_backs = {
+            index: ReadBack()
+            for index, knob in enumerate(plan.knobs)
+            if knob.name in links[knob.link].read_back
+        }
+        self._unchecked = [  # a repeat is all that can cover a lost write here, and it wears nothing out
+            index
+            for index, knob in enumerate(plan.knobs)
+            if not (index in self.read_backs or knob.dwell or knob.writes_per_hour)
+        ]
+        self._away = {index: f"link {knob.link} is not connected" for index, knob in enumerate(plan.knobs)}
+        self._owed: set[int] = set()  # their devices may not hold the applied value
+        self._unconfirmed: set[int] = set()
+        self._intended: tuple[Move, int] | None = None  # and the ticket that it waits for
+        self._safe_sent_at: float | None = None
+        self.live = False  # nothing but a safe value is written before `begin`
+        self.disturbances = 0  # counts the times that the plant may not have had the applied setting
+        self.fault: str | None = None
+        self.on_override: Callable[[Knob, float], None] = lambda knob, value: None
+
+    @property
+    def is_safe(self) -> bool:
+        return self._safe_sent_at is not None
+
+    @property
+    def unreachable(self) -> str | None:
+        return None if self.shadow else next(iter(self._away.values()), None)
+
+    def knobs_away(self) -> list[str]:
+        """Those that may not hold what was last sent."""
+        busy = {index for index, knob in enumerate(self._knobs) if self._links[knob.link].busy}
+        doubtful = {*self._away, *self._owed, *busy, *(i for i in self._unconfirmed if not self._matches(i))}
+        return [self._knobs[index].name for index in sorted(doubtful) if not self.shadow]
+
+    @property
+    def patience(self) -> float:
+        """How long a device may take to confirm a write."""
+        return min(max(self.guard.step_time, PATIENCE[0]), PATIENCE[1])
+
+    def actual(self) -> Array:
+        """What the devices hold, as far as is known."""
+        setting = self.guard.applied.copy()
+        for index, seen in self.read_backs.items():
+            if not math.isnan(seen.value):
+                setting[index] = seen.value
+        return setting
+
+    def begin(self, known: Collection[int], now: float) -> None:
+        """Sends the last intent again, unless a read-back shows that this would be a jump."""
+        for index, seen in self.read_backs.items():
+            knob = self._knobs[index]
+            jump = abs(seen.value - self.guard.applied[index]) > knob.max_step + knob.tolerance
+            if math.isfinite(seen.value) and (jump or index not in known):
+                self.guard.adopt(index, seen.value)
+        if not self.guard.keeps_limits(self.guard.applied):  # a limit is new, or a knob was turned meanwhile
+            self.make_safe(now)
+            return
+        self.live = True
+        self._owed = set(range(len(self._knobs)))
+        self._resend(now)
+
+    def steer(self, target: Array, now: float) -> Wait | None:
+        """Takes the next step, if one is due. None once the devices stand at the target."""
+        if self.shadow:
+            return None
+        if self.is_safe:
+            self._leave_safety(now)
+        while not (wait := self.unsettled(now)):
+            step = self.guard.toward(target, now)
+            if not isinstance(step, Move):
+                return step
+            self._intend(step, now)
+        return wait
+
+    def make_safe(self, now: float) -> None:
+        if self.shadow or (self._safe_sent_at is not None and now < self._safe_sent_at + REPEAT_SAFE):
+            return
+        move = self.guard.to_safety()
+        if self.is_safe:
+            move = Move(move.setting, self._unchecked)
+        else:
+            move = Move(move.setting, [index for index in move.knobs if not self._spared(index)])
+            self._recorder.going_safe(self.guard.intent(move, now), now)
+            self.disturbances += 1
+        self._intended, self._safe_sent_at, self.live = None, now, True
+        self._send(move, now)
+
+    def unsettled(self, now: float) -> Wait | None:
+        """Finishes the writes that are under way, and says what they still wait for."""
+        if self.shadow:
+            return None
+        self._send_if_saved(now)
+        check = self._check_read_backs(now) if self._unconfirmed else None
+        held_back = self._resend(now) if self._owed and self.live and not self._intended else None
+        if self._away:
+            return Wait(math.inf, f"waiting: {self.unreachable}")
+        if self._intended:
+            return Wait(math.inf, "moving the knobs")
+        if held_back or check:
+            return held_back or check
+        if self._unconfirmed or any(link.busy for link in self._own_links.values()):
+            return Wait(now + PATIENCE[0], "moving the knobs")
+        return None
+
+    def presence(self, knobs: Iterable[int], absence: str | None, rebooted: bool = False) -> None:
+        for index in knobs:
+            if absence or rebooted or index in self._away:
+                self.disturbances += 1
+                self._owed.add(index)
+                self._unconfirmed.discard(index)
+                if index in self.read_backs:
+                    self.read_backs[index] = ReadBack()
+            if absence:
+                self._away[index] = absence
+            else:
+                self._away.pop(index, None)
+
+    def take(self, index: int, value: float, at: float) -> None:
+        seen, knob = self.read_backs.get(index), self._knobs[index]
+        if not seen or not math.isfinite(value) or at < seen.written_at:
+            return
+        seen.value, seen.answered = value, True
+        if self._matches(index):
+            if index in self._unconfirmed:
+                self._confirm(index)
+        elif seen.confirmed:
+            self.disturbances += 1
+            if knob.manual and not self.is_safe:
+                self._intended = None
+                self.guard.adopt(index, value)
+                self._recorder.batch.intent = self.guard.intent(Move(self.guard.applied, []), at)
+                self.on_override(knob, float(self.guard.applied[index]))
+            else:
+                seen.confirmed = False
+                self._owed.add(index)
+                self._recorder.notice("link", self._mismatch(index) + "; sending it again")
+
+    def _spared(self, index: int) -> bool:
+        """A knob that wears is not told again to be where it is known to be."""
+        knob, there = self._knobs[index], self.guard.applied[index] == self.guard.safe[index]
+        sure = self.read_backs[index].confirmed if index in self.read_backs else index not in self._owed
+        return bool(knob.dwell or knob.writes_per_hour) and self.live and bool(there) and sure
+
+    def _leave_safety(self, now: float) -> None:
+        """Once every safe value is out. One that is still unconfirmed gets a fresh set of resends."""
+        if not self._away:
+            for index in self._unconfirmed:
+                self.read_backs[index].resends = 0
+            self._owed |= {
+                i for i in self._unconfirmed if now > self.read_backs[i].written_at + self.patience
+            }
+            self._resend(now)
+            self._safe_sent_at = None
+
+    def _matches(self, index: int) -> bool:
+        return bool(
+            abs(self.read_backs[index].value - self.guard.applied[index]) <= self._knobs[index].tolerance
+        )
+
+    def _mismatch(self, index: int) -> str:
+        value = self.read_backs[index].value
+        seen = "nothing" if math.isnan(value) else f"{value:g}"
+        return f"{self._knobs[index].name} was set to {self.guard.applied[index]:g} but reads back {seen}"
+
+    def _confirm(self, index: int) -> None:
+        self._unconfirmed.discard(index)
+        self.read_backs[index].confirmed, self.read_backs[index].resends = True, 0
+
+    def _check_read_backs(self, now: float) -> Wait | None:
+        waits = []
+        for index in list(self._unconfirmed):
+            seen, name = self.read_backs[index], self._knobs[index].name
+            if now < (due := seen.written_at + self.patience * 2 ** min(seen.resends, RESENDS)):
+                waits.append(Wait(due, f"waiting for {name} to confirm its setting"))
+            elif self._matches(index):  # a device that reports only changes had none to report
+                self._confirm(index)
+            # Silence while safe may be a power cut, after which tuning is to resume by itself.
+            elif seen.resends >= RESENDS and not self.fault and (seen.answered or not self.is_safe):
+                self.fault = f"{name} ignores its commands: {self._mismatch(index)}, after {RESENDS} resends"
+                waits.append(Wait(now, self.fault))
+            else:
+                seen.resends += 1
+                self._unconfirmed.discard(index)
+                self._owed.add(index)
+        return min(waits, default=None)
+
+    def _resend(self, now: float) -> Wait | None:
+        turns = {index: self.guard.next_write(index) for index in sorted(self._owed.difference(self._away))}
+        if knobs := [index for index, turn in turns.items() if turn.until <= now or self.is_safe]:
+            self._owed.difference_update(knobs)
+            move = Move(self.guard.applied, knobs)
+            if self.is_safe:
+                self._send(move, now)
+            elif not self.shadow:
+                self._intend(move, now)
+        return min((turn for index, turn in turns.items() if index in self._owed), default=None)
+
+    def _intend(self, move: Move, now: float) -> None:
+        self._recorder.batch.intent = self.guard.intent(move, now)
+        self._intended = move, self._recorder.ticket()
+        self._recorder.flush(now)
+        self._send_if_saved(now)
+
+    def _send_if_saved(self, now: float) -> None:
+        if self._intended and self._recorder.saved >= self._intended[1]:
+            move, self._intended = self._intended[0], None
+            self._send(move, now)
+
+    def _send(self, move: Move, now: float) -> None:
+        self.guard.wrote(move, now)
+        values = move.setting.tolist()
+        by_link: dict[str, dict[str, float]] = {}
+        for index in move.knobs:
+            knob = self._knobs[index]
+            by_link.setdefault(knob.link, {})[knob.name] = values[index]
+            if index in self._away:
+                continue  # it is owed, and follows when its device is back
+            self._owed.discard(index)
+            if seen := self.read_backs.get(index):
+                seen.written_at, seen.answered, seen.confirmed = now, False, False
+                self._unconfirmed.add(index)
+        for name, batch in by_link.items():
+            link = self._links[name]
+            (link.write_safe if self.is_safe else link.write)(batch)
+            if link.read_back:
+                link.poll()

@@ -1,0 +1,73 @@
+"""The reasons, other than a fault or a command, to hold a good setting instead of probing."""
+
+import math
+from collections.abc import Mapping
+from datetime import datetime
+
+import numpy as np
+
+from trimtab.controller.goal import Goal, places_used
+from trimtab.controller.loop.equipment import Equipment
+from trimtab.controller.loop.guard import Wait
+from trimtab.controller.loop.recorder import Recorder
+from trimtab.controller.plan import Plan
+from trimtab.controller.records import Memo
+
+MINUTES_A_DAY = 24 * 60
+
+
+class Conditions:
+    def __init__(self, plan: Plan, goal: Goal, equipment: Equipment, recorder: Recorder, memo: Memo) -> None:
+        self._hours, self._goal, self._equipment, self._recorder, self._memo = (
+            plan.hours,
+            goal,
+            equipment,
+            recorder,
+            memo,
+        )
+        gauges = equipment.sensors.gauges
+        self._void_gauges = equipment.sensors.pick(places_used(goal.void_when))
+        self._required = [gauge for gauge in self._void_gauges if not gauge.sensor.optional]
+        self._contexts = [gauge for gauge in gauges if gauge.sensor.context]
+        if memo.void not in dict(goal.void_when):
+            memo.void = None
+        self._spoiled_by: str | None = None  # a condition that has held since the last tick, however briefly
+        if goal.void_when:
+            equipment.on_readings = self._look
+
+    def hold(self, now: float, wall: float) -> Wait | None:
+        void, self._spoiled_by = self._void() or self._spoiled_by, None
+        if void:
+            return Wait(math.inf if self._memo.void else now, f"nothing is learned while {void}")
+        for gauge in (*self._required, *self._contexts):
+            if gauge.stale(now) and (not gauge.sensor.optional or math.isnan(gauge.value)):
+                return Wait(math.inf, self._equipment.describe_stale(gauge))
+            if math.isnan(gauge.value):
+                return Wait(gauge.fresh_until, f"waiting for a first reading of {gauge.sensor.name}")
+        return self._outside_hours(now, wall) if self._hours else None
+
+    def _look(self, readings: Mapping[str, float]) -> None:
+        if any(gauge.sensor.name in readings for gauge in self._void_gauges):
+            self._spoiled_by = self._void() or self._spoiled_by
+
+    def _void(self) -> str | None:
+        if not self._goal.void_when:
+            return None
+        values = np.array([gauge.value for gauge in self._equipment.sensors.gauges])
+        void = self._goal.void(values, self._equipment.guard.applied)
+        # A window that was open before a restart is open until its sensor says otherwise.
+        if void != self._memo.void and (void or not any(math.isnan(g.value) for g in self._void_gauges)):
+            self._memo.void = void
+            self._recorder.remember(self._memo)
+        return self._memo.void
+
+    def _outside_hours(self, now: float, wall: float) -> Wait | None:
+        local = datetime.fromtimestamp(wall)
+        minute = 60 * local.hour + local.minute + local.second / 60
+        if any(
+            (minute - begin) % MINUTES_A_DAY < (end - begin - 1) % MINUTES_A_DAY + 1
+            for begin, end in self._hours
+        ):
+            return None
+        left, begin = min(((begin - minute) % MINUTES_A_DAY, begin) for begin, _ in self._hours)
+        return Wait(now + 60 * left, f"probing is not allowed until {begin // 60:02}:{begin % 60:02}")

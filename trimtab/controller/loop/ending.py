@@ -1,0 +1,102 @@
+"""The last steps of a run, which leave the knobs at a known setting."""
+
+import math
+
+from trimtab.controller.arrays import Array
+from trimtab.controller.events import State
+from trimtab.controller.loop.aims import Aims
+from trimtab.controller.loop.counsel import Counsel
+from trimtab.controller.loop.equipment import CONNECT_TIME, Equipment, listed
+from trimtab.controller.loop.guard import Wait
+
+LAST_THOUGHT = 5.0  # how long an operator who stops a run is kept waiting for the method
+LOOK_AGAIN = 1.0
+
+
+class Ending:
+    """`done` turns true once the knobs have arrived, or cannot."""
+
+    def __init__(
+        self,
+        reason: str,
+        at_end: str,
+        asked: bool,
+        equipment: Equipment,
+        counsel: Counsel,
+        aims: Aims,
+        now: float,
+    ) -> None:
+        self._reason, self._at_end, self._asked = reason, at_end, asked
+        self._equipment, self._counsel, self._aims = equipment, counsel, aims
+        self._actuators = equipment.actuators
+        self._think_until = now + LAST_THOUGHT if asked else math.inf
+        self._away_since = self._safe_since = math.inf
+        self._setting: Array | None = None
+        self.done = False
+
+    def ramp(self, now: float) -> tuple[State, Wait]:
+        if self._asked and not self._actuators.live and self._equipment.down():
+            return self._finish("stopped", f"{self._reason}, before any knob was written")
+        if self._actuators.shadow:
+            return self._finish("stopped", f"{self._reason}; this was a shadow run, so nothing was written")
+        name = self._aims.resolve(self._at_end)
+        arrived = f"{self._reason}; the knobs are at the {name} setting"
+        if name == "start" and self._aims.fell_back:
+            arrived += ", which did better than the tuned one"
+        wait = self._equipment.start_up(now) or self._choose(now) or self._move(name, now)
+        if name == "safe" and self._actuators.is_safe:
+            return self.deliver_safe_values("stopped", arrived, now)
+        if not wait:
+            return self._finish("stopped", arrived)
+        away = self._actuators.unreachable if self._actuators.live else None
+        self._away_since = min(self._away_since, now) if away else math.inf
+        if now >= self._away_since + CONNECT_TIME:
+            self._actuators.make_safe(now)
+            return self._finish("faulted", f"{self._reason}, but the {name} setting was not applied: {away}")
+        until = min(wait.until, self._away_since + CONNECT_TIME)
+        return "holding", Wait(until, f"{self._reason}; going to the {name} setting")
+
+    def deliver_safe_values(self, state: State, reason: str, now: float) -> tuple[State, Wait]:
+        """They have been sent. This gives the devices a while to take them, and the tuner to be saved."""
+        self._safe_since = min(self._safe_since, now)
+        waited, actuators = now - self._safe_since, self._actuators
+        if not self._equipment.connected:
+            patience = LOOK_AGAIN  # start-up has waited for those links already
+        else:
+            patience = CONNECT_TIME if actuators.unreachable else max(CONNECT_TIME, actuators.patience)
+        thinking = not (self._counsel.current or self._counsel.fault)
+        if (actuators.unsettled(now) and waited < patience) or (thinking and waited < LAST_THOUGHT):
+            ending = Wait(
+                now + LOOK_AGAIN, reason if state == "faulted" else f"{self._reason}; going to safe"
+            )
+            return state if state == "faulted" else "holding", ending
+        if doubtful := listed(actuators.knobs_away()):
+            cause = reason if state == "faulted" else self._reason
+            return self._finish("faulted", f"{cause}. The safe values did not reach {doubtful}")
+        return self._finish(state, reason)
+
+    def _choose(self, now: float) -> Wait | None:
+        self._counsel.catch_up(now)
+        if self._counsel.fault:
+            return Wait(now, self._counsel.fault)
+        if self._setting is None:
+            if not self._counsel.current and now < self._think_until:
+                return Wait(self._think_until, "thinking")
+            self._setting = self._aims.setting(self._at_end)
+        return None
+
+    def _move(self, name: str, now: float) -> Wait | None:
+        assert self._setting is not None
+        if name == "safe" and self._actuators.is_safe:
+            return None
+        wait = self._actuators.steer(self._setting, now)
+        held_back = wait.for_wear if wait else (self._equipment.guard.applied != self._setting).any()
+        if (
+            name == "safe" and held_back
+        ):  # neither wear limits nor a dead band keep a knob from its safe value
+            self._actuators.make_safe(now)
+        return wait
+
+    def _finish(self, state: State, reason: str) -> tuple[State, Wait]:
+        self.done = True
+        return state, Wait(math.inf, reason)

@@ -1,0 +1,154 @@
+"""Carries out the commands that change what the loop aims for. A refused command changes nothing."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from trimtab.controller.commands import Command, Refused
+from trimtab.controller.goal import Goal
+from trimtab.controller.loop.adviser import Adviser
+from trimtab.controller.loop.aims import Aims
+from trimtab.controller.loop.counsel import Counsel
+from trimtab.controller.loop.equipment import Equipment
+from trimtab.controller.loop.recorder import Recorder
+from trimtab.controller.loop.trials import Trials
+from trimtab.controller.plan import Knob, Plan
+from trimtab.controller.records import Memo, Mode
+from trimtab.controller.spelling import suggest
+
+MODES: dict[str, Mode] = {"pause": "pause", "resume": "tune", "hold": "hold", "revert": "revert"}
+
+
+class Operator:
+    def __init__(
+        self,
+        plan: Plan,
+        goal: Goal,
+        equipment: Equipment,
+        counsel: Counsel,
+        trials: Trials,
+        aims: Aims,
+        recorder: Recorder,
+        memo: Memo,
+    ) -> None:
+        self._plan, self._goal, self._equipment, self._counsel = plan, goal, equipment, counsel
+        self._trials, self._aims, self._recorder, self._memo = trials, aims, recorder, memo
+        self._guard, self._index = equipment.guard, equipment.actuators.index
+        self._knob_places: dict[str, list[int]] = {name: [index] for name, index in self._index.items()}
+        for index, knob in enumerate(plan.knobs):
+            if knob.vector:
+                self._knob_places.setdefault(knob.vector, []).append(index)
+        equipment.actuators.on_override = self._overridden
+
+    def execute(self, command: Command) -> None:
+        if command.verb in MODES:
+            self._memo.mode, self._memo.chosen = MODES[command.verb], {}
+            if command.verb == "resume":
+                self._memo.fallback_until, self._trials.rest_until = None, -math.inf
+        elif command.verb == "reset":
+            self._reset()
+        elif command.verb == "rate":
+            self._rate(command)
+        elif command.verb == "target":
+            self._target(command.values)
+        elif command.verb == "release":
+            released = self._named(command.values) if command.values else self._memo.frozen
+            self._freeze({name: value for name, value in self._memo.frozen.items() if name not in released})
+        else:
+            self._place(command)
+        self._recorder.remember(self._memo)
+
+    def _reset(self) -> None:
+        if self._equipment.breach:
+            raise Refused(f"not while the cause lasts: {self._equipment.breach}")
+        self._memo.unlatch()
+        self._equipment.actuators.fault = None
+        if self._counsel.fault:
+            self._counsel.start_again()
+
+    def _named(self, values: Mapping[str, float | None]) -> dict[str, float]:
+        """By single knobs, with None as the value that is applied now."""
+        named = {}
+        for name, value in values.items():
+            for index in _places("knob", name, self._knob_places):
+                knob = self._plan.knobs[index]
+                if value is not None and not knob.low <= value <= knob.high:
+                    raise Refused(
+                        f"{value:g} is outside the range of {knob.name}, {knob.low:g} to {knob.high:g}"
+                    )
+                named[knob.name] = float(self._guard.applied[index] if value is None else value)
+        return named
+
+    def _place(self, command: Command) -> None:
+        memo, values = self._memo, self._named(command.values)
+        if not values:
+            raise Refused(f"{command.verb} needs a knob")
+        if memo.latch:
+            raise Refused(f"the knobs stay safe until `reset`: {memo.latch}")
+        if command.verb == "freeze":
+            if not self._guard.keeps_limits(
+                self._aims.with_values(self._guard.applied, memo.frozen | values)
+            ):
+                raise Refused("that would breach a limit on the knobs; lower the others first")
+            self._freeze(memo.frozen | values)
+            return
+        if frozen := [name for name in values if name in memo.frozen]:
+            raise Refused(f"{frozen[0]} is frozen; release it first")
+        chosen = dict(zip(self._index, self._guard.applied.tolist(), strict=True)) | memo.chosen | values
+        if not self._guard.keeps_limits(self._aims.with_values(np.array(list(chosen.values())), memo.frozen)):
+            raise Refused("that would breach a limit on the knobs")
+        memo.mode, memo.chosen = "set", chosen
+
+    def _freeze(self, frozen: dict[str, float]) -> None:
+        self._memo.frozen = frozen
+        self._trials.interrupt("a knob was frozen or released")
+        self._counsel.adjust(partial(Adviser.freeze, frozen=frozen))
+        self._counsel.adjust(
+            partial(Adviser.move_to, setting=self._aims.with_values(self._guard.applied, frozen))
+        )
+
+    def _overridden(self, knob: Knob, value: float) -> None:
+        self._recorder.notice(
+            "command", f"{knob.name} was turned to {value:g} by hand; frozen until `release`"
+        )
+        self._freeze(self._memo.frozen | {knob.name: value})
+        self._recorder.remember(self._memo)
+
+    def _target(self, values: Mapping[str, float | None]) -> None:
+        goal, targets = self._goal, self._goal.targets.copy()
+        if not values:
+            raise Refused("target needs a name and a value")
+        for name, value in values.items():
+            places = _places("target", name, goal.target_places)
+            if value is None or not math.isfinite(value):
+                raise Refused(f"target {name} needs a finite number")
+            if not goal.targets_in_limits().isdisjoint(places):
+                raise Refused(f"a limit depends on {name}, so only the rig file can change it")
+            targets[places] = value
+        before, goal.targets[:] = goal.named_targets(), targets
+        changed = {name: value for name, value in goal.named_targets().items() if value != before[name]}
+        if changed:
+            self._memo.targets |= changed
+            self._trials.interrupt("a target was changed")
+            self._memo.forget_comparisons()
+            self._trials.price_start()
+            self._counsel.adjust(partial(Adviser.retarget, targets=targets))
+            self._counsel.adjust(partial(Adviser.move_to, setting=self._guard.applied))
+
+    def _rate(self, command: Command) -> None:
+        links = self._equipment.links
+        people = {name: link for link in links.values() for name in link.unhurried}
+        if not people:
+            raise Refused("this rig has no sensor on a link of kind `human`")
+        name = next(iter(command.values), "")
+        if name not in people and len(set(people.values())) > 1:
+            raise Refused(f'"{name}" is not a person\'s sensor; {suggest(name, people)}')
+        people.get(name, next(iter(people.values()))).rate(command)
+
+
+def _places(what: str, name: str, known: Mapping[str, Sequence[int]]) -> list[int]:
+    if name not in known:
+        raise Refused(f'there is no {what} "{name[:100]}"; {suggest(name, known)}')
+    return list(known[name])

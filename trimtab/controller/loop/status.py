@@ -1,0 +1,85 @@
+"""What the loop is doing and why, as plain JSON."""
+
+import math
+from typing import TYPE_CHECKING
+
+from trimtab.controller.arrays import Array
+from trimtab.controller.events import LimitStatus, Status
+from trimtab.controller.goal import column_labels
+
+if TYPE_CHECKING:
+    from trimtab.controller.loop.loop import Loop
+
+
+def known(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def describe(loop: "Loop") -> Status:
+    plan, equipment, trials, memo, advice = (
+        loop.plan,
+        loop.equipment,
+        loop.trials,
+        loop.memo,
+        loop.counsel.advice,
+    )
+    now, names = loop.clock.now(), equipment.actuators.index
+
+    def by_name(setting: Array) -> dict[str, float]:
+        return dict(zip(names, setting.tolist(), strict=True))
+
+    start_cost = trials.start_cost
+    best_cost = start_cost if loop.aims.fell_back else known(advice.best_cost)
+    ends_at = trials.ends_at()
+    excess = [*equipment.excess, *loop.goal.knob_excess(equipment.guard.applied)]
+    labels = [*equipment.labels, *column_labels(loop.goal.knob_limits)]
+    written = equipment.actuators.live
+    return Status(
+        name=plan.name,
+        state=loop.state,
+        reason=loop.reason,
+        since=loop.since,
+        time=loop.clock.wall(),
+        latched=memo.latch is not None,
+        trials=trials.count,
+        budget=plan.trials,
+        next_trial_in=None if ends_at is None else max(ends_at - now, 0.0),
+        applied={
+            name: value if written else None for name, value in by_name(equipment.actuators.actual()).items()
+        },
+        proposed=None if trials.target is None else by_name(trials.target),
+        best=by_name(loop.aims.best),
+        best_is_safe=advice.best_is_safe,
+        cost=trials.last_cost,
+        start_cost=start_cost,
+        best_cost=best_cost,
+        best_uncertainty=None if loop.aims.fell_back else known(advice.uncertainty),
+        gain=None if start_cost is None or best_cost is None else start_cost - best_cost,
+        knobs={
+            knob.name: {
+                "low": knob.low,
+                "high": knob.high,
+                "start": knob.start,
+                "resolution": knob.resolution,
+                "unit": knob.unit,
+                "frozen": knob.name in memo.frozen,
+            }
+            for knob in plan.knobs
+        },
+        sensors={
+            name: {
+                "value": known(gauge.value),
+                "age": known(max(now - gauge.at, 0.0)),
+                "unit": gauge.sensor.unit,
+                "problem": gauge.problem or ("stale" if gauge.stale(now) else None),
+            }
+            for name, gauge in equipment.sensors.by_name.items()
+        },
+        limits=[
+            LimitStatus(limit=label, margin=known(-past)) for label, past in zip(labels, excess, strict=True)
+        ],
+        targets=loop.goal.named_targets(),
+        links=dict(equipment.link_problems),
+        agents=equipment.agents(now),
+        questions=[question for link in equipment.links.values() for question in link.questions()],
+    )
