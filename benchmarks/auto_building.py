@@ -22,11 +22,15 @@ READING, TRIAL = 300.0, 1200.0  # seconds
 RIG = f"""
 name = "month"
 links.house = {{ kind = "simulator", plant = "building", interval = {READING} }}
-knobs.valves = {{ link = "house", count = {ZONES}, range = [0, 100], start = {START} }}
+knobs.valves.link = "house"
+knobs.valves.count = {ZONES}
+knobs.valves.range = [0, 100]
+knobs.valves.start = {START}
 sensors.rooms = {{ link = "house", count = {ZONES} }}
 sensors.power = {{ link = "house" }}
 goal.minimize = "mean((rooms - {COMFORT})**2) + {PRICE} * power"
 """
+HINTS = 'knobs.valves.raises = "rooms_{name}"'  # what the thermostats and PI controllers know
 CONTEXT = """
 sensors.outside = { link = "house", context = true }
 sensors.sun = { link = "house", context = true }
@@ -137,6 +141,7 @@ def month(seed: int, days: float) -> None:
         "thermostats": control(Metered(seed, {}), thermostat, READING, days),
         "tuned PI": tuned_pi(seed, days),
         "auto": ours,
+        "with hints": tuned(seed, {}, days, TRIAL, HINTS)[0],
     }
     excess = "  ".join(f"{name} {cost - best:.4f}" for name, cost in rivals.items())
     print(f"seed {seed}: hindsight {best:.4f}; above it: {excess}  ({seconds:.1f} s)", flush=True)

@@ -299,3 +299,16 @@ def test_scouting_resumes_exactly():
         for tuner in (original, restored):
             tuner.tell(x, valleys(x))
     assert valleys(original.best) < -1.5  # the first valley is at -1.34
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_quick_swing_of_the_weather_is_not_blamed_on_the_knobs(seed):
+    sense, cost = rooms(6)
+
+    def plant(x, trial):
+        return sense(x) + 2 * np.sin(2 * np.pi * trial / 8)
+
+    tuner = Tuner([(0, 1)] * 6, cost=cost, seed=seed)
+    applied = run(tuner, noisy(plant, 0.05, seed), 100)
+    ignoring_it = 2.0  # the mean square of the swing
+    assert np.mean([cost(plant(x, trial), x) for trial, x in enumerate(applied)][60:]) < ignoring_it

@@ -42,6 +42,7 @@ STRETCH_WIDTH = 0.5  # of the logarithm of each knob's scale
 MIXING_WIDTH = 0.4  # of the logarithms of the mixing's eigenvalues, for up to 5 knobs
 MOST_MIXED_KNOBS = 24  # with more, trials are too few to learn how knobs mix
 LAG = (0.002, 2.2)  # each echo's odds against the present input: most plants have settled
+SWING, QUICK = 0.0, -3.2  # a level that swings in a few trials: its log variance, and the score of its time
 LAGGING = 3.3  # the score at which an echo makes up three quarters of the input
 
 
@@ -73,7 +74,7 @@ class Prior:
         self.at = dict(zip(blocks, map(slice, [0, *ends], ends), strict=False))
 
     def rivals(self, scores: Array, repeated: bool) -> list[Array]:
-        """Fresh starts with the same metric: inputs lag, the cost lags, or noise and detail trade places."""
+        """Other accounts of the scatter: lagging inputs or cost, a quick swing, noise, fine detail."""
         fresh = _with(scores, slice(self.at["lag"].stop), 0.0)
         rivals = []
         if not self._lags(scores):
@@ -81,6 +82,10 @@ class Prior:
         if self.lone and scores[carry := self.at["warp"].stop - 1] < LAGGING - 1:
             rivals.append(_with(fresh, carry, LAGGING - 0.3))
         noise, rough = self.names.index("noise"), self.names.index("rough")
+        level, pace = self.names.index("level"), self.names.index("level_time")
+        if scores[pace] > QUICK + 1 and (self.detailed(scores) or scores[noise] > 1):
+            swinging = (SWING - self.mean[level]) / self.width[level]
+            rivals.append(_with(_with(fresh, level, swinging), pace, QUICK))
         if self.detailed(scores):
             as_noise = (self.mean[rough] + self.width[rough] * scores[rough] - self.mean[noise]) / self.width[
                 noise
