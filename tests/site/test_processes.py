@@ -3,6 +3,7 @@
 import json
 import re
 
+import numpy as np
 from numpy.testing import assert_allclose
 
 from tests.brokers import wait_for
@@ -62,6 +63,9 @@ def test_three_rooms_are_tuned_although_an_agent_is_killed_and_restarted(build, 
     assert (coordinator.returncode, result["trials"]) == (0, 200)
     assert_allclose(rooms.valves, list(result["best"].values()), atol=1e-3)
     assert cost(rooms.valves) < 0.01 * cost([START] * 3)
+    without_b = [trial for trial in site.trials() if trial.failure]
+    assert len(without_b) >= 9
+    assert all(np.isnan([trial.cost, trial.readings[1]]).all() for trial in without_b)
     assert not rooms.unsafe_writes()
 
 

@@ -1,7 +1,8 @@
 """Wires up the two kinds of machine on a site."""
 
+import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ from trimtab.drivers.common.worker import ThreadWorker
 from trimtab.errors import BadInput, TrimtabError
 from trimtab.journal.lock import exclusive
 from trimtab.journal.reader import Reader
-from trimtab.journal.resume import History
+from trimtab.journal.resume import RECALLED, History
 from trimtab.journal.store import Journal
 from trimtab.site.equipment import SiteEquipment
 from trimtab.site.hub import Hub
@@ -133,10 +134,10 @@ def open_agent(
 
 def _last_readings(folder: Path) -> dict[str, float]:
     """They stand in for an agent that is away when the coordinator restarts."""
-    try:
-        with Reader(folder) as reader:
-            for layout, trial in reader.trials(reader.span()[1] - 1):
-                return dict(zip(layout.sensors, trial.readings.tolist(), strict=True))
-    except TrimtabError:  # there is no journal yet, or it is damaged, which the session deals with
-        pass
-    return {}
+    last: dict[str, float] = {}
+    # A damaged journal is the session's to deal with.
+    with suppress(TrimtabError), Reader(folder) as reader:
+        for layout, trial in reader.trials(reader.span()[1] - RECALLED):
+            readings = zip(layout.sensors, trial.readings.tolist(), strict=True)
+            last |= {name: value for name, value in readings if not math.isnan(value)}
+    return last

@@ -127,6 +127,11 @@ class SiteEquipment(Equipment):
         nobody = self.actuators.live and all(seat.problem for seat in drivers)
         return super().down() or ("an agent: none can take part" if nobody else None)
 
+    def unmeasured(self) -> list[int]:
+        return [
+            int(place) for seat in self._hub.seats.values() if seat.problem for place in seat.part.sensors
+        ]
+
     def unreachable(self, now: float) -> str | None:
         return f"the agents: {self._hub.ousted}" if self._hub.ousted else super().unreachable(now)
 

@@ -111,6 +111,10 @@ class Equipment:
         """The health of the other machines of a site."""
         return {}
 
+    def unmeasured(self) -> list[int]:
+        """The sensors of machines that are away, whose last readings stand in so that the rest can go on."""
+        return []
+
     def down(self) -> str | None:
         """Every link that the run cannot do without and that is not connected."""
         problems = [f"link {n}: {why}" for n, why in self.link_problems.items() if why and n in self._vital]

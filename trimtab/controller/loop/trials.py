@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -223,13 +224,28 @@ class Trials:
             failure=failure,
             proposed=self.target if self._plan.shadow else None,
         )
-        self._recorder.trial(trial)
         self._counsel.learn(trial)
-        self.last_cost, self._finished_at = None if failure else trial.cost, now
+        trial = self._as_measured(trial)
+        self._recorder.trial(trial)
+        self.last_cost, self._finished_at = None if trial.failure else trial.cost, now
         self._sensors.close_window()
         if trial.kind != "probe" or (not self._memo.start_readings and self._is_start()):
             self._compare(trial, now)
         self._phase, self.target = self._choose, None
+
+    def _as_measured(self, trial: Trial) -> Trial:
+        """Stand-in readings are for the tuner alone. The journal gets neither them nor a cost made of them."""
+        places = [place for place in self._equipment.unmeasured() if not math.isnan(trial.readings[place])]
+        if not places:
+            return trial
+        self._counsel.save_soon()  # a replay could not repeat this lesson
+        readings = trial.readings.copy()
+        readings[places] = math.nan
+        if not np.isin(places, self._goal.sensed).any():
+            return replace(trial, readings=readings)
+        names = listed([gauge.sensor.name for gauge in self._sensors.pick(places)])
+        failure = f"{names} could not be measured, so only the other agents learned from it"
+        return replace(trial, readings=readings, cost=math.nan, goals=None, failure=failure)
 
     def _is_start(self) -> bool:
         return np.allclose(self._equipment.guard.applied, self._equipment.guard.start, 1e-9, 0)
