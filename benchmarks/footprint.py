@@ -117,17 +117,20 @@ def start_up(folder, args):
 
     with Broker(folder) as broker, Cellar(broker, folder, settle=1200) as cellar:
         cellar.rig.write_text(cellar.rig.read_text().replace("sdn", "auto"))
-        times = []
-        for _ in range(6):
+        times, peer = [], []
+        for _ in range(10):
             taken, process = to_first_write(env=os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")})
             times.append(taken)
             process.kill()
             process.wait()
+            if args.peer_python:
+                peer.append(seconds(args.peer_python, "-c", XOPT_START, repeats=1))
         print(f"Start to first write: {median(times[1:]):.2f} s; compiling kernels {times[0]:.1f} s")
         if args.peer_python:
-            print(f"  Xopt: {seconds(args.peer_python, '-c', XOPT_START, repeats=5):.2f} s")
+            print(f"  Xopt: {median(peer):.2f} s")
         cellar.period = 1.0
         _, process = to_first_write()
+        time.sleep(10)  # the tuner has loaded by then
         print(f"import numpy: {seconds(sys.executable, '-c', 'import numpy'):.3f} s")
         print(f"--help: {seconds(*TRIMTAB, '--help'):.3f} s")
         print(f"status: {seconds(*TRIMTAB, 'status', cellar.rig):.3f} s")

@@ -1,12 +1,16 @@
 import sqlite3
+import threading
 from contextlib import closing
 
 import numpy as np
 import pytest
 
 from tests.controller.loop.bench import LIMIT, Device, heating, rig_text, running
+from trimtab.controller.kernel_cache import Stamp
+from trimtab.drivers.common.clock import RealClock
 from trimtab.errors import TrimtabError
 from trimtab.journal.reader import Reader
+from trimtab.journal.resume import History
 from trimtab.journal.store import clear_latch
 
 
@@ -116,3 +120,21 @@ def test_a_journal_that_is_not_ours_to_read_is_left_alone(tmp_path, pragma, caus
     with pytest.raises(TrimtabError, match=cause), running(state=tmp_path):
         pass
     assert path.read_bytes() == before
+
+
+def test_a_quick_start_sends_the_last_intent_and_then_waits_for_the_tuner(tmp_path, monkeypatch):
+    with running(state=tmp_path, settle=0) as bench:
+        bench.run_trials(30)
+        bench.command("hold")
+        bench.wait(100)
+        best = bench.device.knobs
+    loading, load = threading.Event(), History.adviser
+    monkeypatch.setattr(Stamp, "exists", lambda stamp: True)
+    monkeypatch.setattr(History, "adviser", lambda *arguments: loading.wait(60) and load(*arguments))
+    with running(state=tmp_path, settle=0, session={"quick": True, "clock": RealClock}) as bench:
+        bench.until(lambda: bench.device.writes, within=30)
+        assert (bench.device.knobs, bench.loop.reason) == (best, "loading the tuner")
+        loading.set()
+        bench.until(lambda: bench.loop.state == "holding", within=30)
+        assert bench.status["best"] == pytest.approx(best)
+    assert bench.device.written("valve") == [best["valve"]]

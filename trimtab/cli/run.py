@@ -74,7 +74,7 @@ def run_rig(rig: "Rig", state: Path | None, *, as_json: bool = False, **session_
         if "links" not in session_options and not is_simulated(rig) and rig.path.is_file():
             stack.enter_context(exclusive(rig.path))  # another --state would still drive the same devices
         with compiling_notice():
-            session = stack.enter_context(Session(rig, state, **session_options))
+            session = stack.enter_context(Session(rig, state, quick=True, **session_options))
         stack.enter_context(signals_stop(session.inbox.command))
         session.observers += observers(session.rig, state, session.inbox, session.links)
         watchdog = Watchdog.if_under_systemd()
@@ -118,17 +118,17 @@ def summary(status: Status, rig: "Rig") -> str:
 
 @contextmanager
 def compiling_notice() -> Iterator[None]:
-    from trimtab.controller import compiled
+    from trimtab.controller import kernel_cache
 
     def tell() -> None:
-        compiled.on_cache_miss.clear()
+        kernel_cache.on_miss.clear()
         print("Compiling kernels. This happens once, and no knob moves until it is done.", file=sys.stderr)
 
-    compiled.on_cache_miss.append(tell)
+    kernel_cache.on_miss.append(tell)
     try:
         yield
     finally:
-        compiled.on_cache_miss.clear()
+        kernel_cache.on_miss.clear()
 
 
 @contextmanager

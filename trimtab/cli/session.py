@@ -1,5 +1,6 @@
 """One run of one rig: its journal, clock, links and loop, opened and closed in the right order."""
 
+import gc
 import json
 import logging
 import sqlite3
@@ -12,10 +13,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
+import numpy as np
+
 from trimtab.cli import wiring
 from trimtab.configs.rig import Rig
 from trimtab.controller.events import Status
 from trimtab.controller.inbox import Inbox
+from trimtab.controller.kernel_cache import Stamp
 from trimtab.controller.loop.adviser import Adviser
 from trimtab.controller.loop.counsel import Counsel
 from trimtab.controller.loop.equipment import Equipment
@@ -37,7 +41,8 @@ class Session:
     """Entering it touches no device. `open` connects the links, and `run` does that and then tunes.
 
     Without a `state` folder the journal is temporary. `clock` is called with the uptime to count on from,
-    and `tuner` as `wiring.build_tuner` is.
+    and `tuner` as `wiring.build_tuner` is. With `quick`, and kernels that are cached, the tuner loads
+    while the loop already sends the last intent and watches the limits.
     """
 
     def __init__(
@@ -48,6 +53,7 @@ class Session:
         trials: int | None = None,
         duration: float | None = None,
         shadow: bool = False,
+        quick: bool = False,
         clock: Callable[[float], Clock] | None = None,
         links: LinkMaker = wiring.build_links,
         tuner: Callable[..., Any] = wiring.build_tuner,
@@ -59,13 +65,15 @@ class Session:
         self.state, self._make_links, self._make_tuner = state, links, tuner
         self._make_clock = clock or partial(wiring.build_clock, rig)
         self._equip = equip
+        # Only a tuner can check its options, and no device may be touched before they are.
+        self._quick = quick and tuner is wiring.build_tuner and not rig.tuning.options
         self.observers: list[Observer] = []
         self._cleanup = ExitStack()
         self._opened = False
 
     def __enter__(self) -> Self:
         with ExitStack() as self._cleanup:
-            wiring.try_tuner(self.rig).rehearse()
+            self._compile()
             folder = self.state or Path(self._cleanup.enter_context(TemporaryDirectory(prefix="trimtab-")))
             try:
                 remarks = self._build(folder)
@@ -98,6 +106,16 @@ class Session:
     def _adviser(self) -> Adviser:
         return Adviser(self.rig.plan, self.rig.goal, partial(self._make_tuner, self.rig))
 
+    def _compile(self) -> None:
+        rig = self.rig
+        stamp = Stamp(
+            (rig.tuning.method, rig.goal.kind, bool(rig.goal.sensor_limits), bool(rig.goal.knob_limits))
+        )
+        self._quick = self._quick and stamp.exists()
+        if not self._quick:
+            wiring.try_tuner(rig).rehearse()
+            stamp.leave()
+
     def _build(self, folder: Path) -> list[str]:
         plan, goal = self.rig.plan, self.rig.goal
         self.journal = self._cleanup.enter_context(Journal(folder, self.rig.journal.max_size))
@@ -121,11 +139,15 @@ class Session:
                 adviser = again.adviser(self._adviser)
             adviser.retarget(goal.targets)
             adviser.freeze(past.memo.frozen)
-            history.remarks += again.remarks
+            adviser.remarks = again.remarks
+            if self._quick:
+                gc.freeze()  # as `run` has done for all that was loaded before
             return adviser
 
         self.recorder = Recorder(self.journal, new_worker, clock, self.rig.journal.max_writes_per_day)
-        counsel = Counsel(recover, new_worker, self.recorder, plan.think_timeout)
+        history.verify()
+        stand_in = np.array([knob.start for knob in plan.knobs]) if self._quick else None
+        counsel = Counsel(recover, new_worker, self.recorder, plan.think_timeout, stand_in)
         self.loop = Loop(plan, goal, self.links, self.inbox, self.recorder, counsel, past, self._equip)
         self.loop.observers = self.observers
         self.recorder.remember(past.memo)

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
+from trimtab.controller import kernel_cache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
-on_cache_miss: list[Callable[[], None]] = []  # called just before a kernel is compiled
 
 try:
     import numba
@@ -25,7 +26,7 @@ else:
                 with suppress(OSError):
                     self.flush()
                 loaded = None
-            for listener in [] if loaded else list(on_cache_miss):
+            for listener in [] if loaded else list(kernel_cache.on_miss):
                 listener()
             return loaded
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -67,6 +68,11 @@ class History:
         uptime, cost = last[0] if last else (None, None)
         uptime = max(uptime or 0.0, intent.uptime if intent else 0.0)
         return Past(self._memo(), intent, counted, sum(progress.values()), cost, uptime)
+
+    def verify(self) -> None:
+        """Raises now if what `adviser` will read is damaged."""
+        self._reader.document("snapshot")
+        deque(self._reader.rows(self._reader.span()[1] - RECALLED), maxlen=0)
 
     def adviser(self, build: Callable[[], Adviser]) -> Adviser:
         """From the snapshot and the trials after it, or else from the trials that still apply."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,13 @@ from trimtab.controller.events import Trial
 from trimtab.controller.goal import Goal
 from trimtab.controller.plan import Plan
 from trimtab.controller.state import Stateful
-from trimtab.controller.tuner import Tuner
+
+if TYPE_CHECKING:
+    from trimtab.controller.tuner import Tuner
 
 Lesson = Callable[["Adviser"], None]
 # Takes the Tuner arguments that come from the goal: cost, priorities or goals, limits and knob_limits.
-TunerMaker = Callable[..., Tuner]
+TunerMaker = Callable[..., "Tuner"]
 REHEARSED_TRIALS = 6
 
 
@@ -27,6 +29,7 @@ class Advice(NamedTuple):
     start_allowed: bool = True
     proposal: Array | None = None
     snapshot: dict[str, Any] | None = None
+    remarks: Sequence[str] = ()
 
 
 class Request(NamedTuple):
@@ -44,6 +47,7 @@ class Adviser(Stateful):
         # Its own targets, so that an operator cannot change them in the middle of a decision.
         self._targets = goal.targets.copy()
         self._plan, self._goal = plan, replace(goal, targets=self._targets)
+        self.remarks: list[str] = []  # on its history, to go out with the next advice
         self._start = np.array([knob.start for knob in plan.knobs])
         self._optional = np.array([plan.sensors[place].optional for place in goal.sensed])
         self._any_optional = bool(self._optional.any())
@@ -65,12 +69,14 @@ class Adviser(Stateful):
         for lesson in request.lessons:
             lesson(self)
         snapshot = self.state() if request.snapshot else None
+        remarks, self.remarks = self.remarks, []
         return Advice(
             *self._tuner.estimate,
             best_is_safe=self._tuner.best_is_safe or not self._tuner.trials,
             start_allowed=not request.vet_start or self._tuner.allows(self._start),
             proposal=self._tuner.ask(request.context) if request.propose else None,
             snapshot=snapshot,
+            remarks=remarks,
         )
 
     def learn(self, trial: Trial, answers_ask: bool = True) -> None:

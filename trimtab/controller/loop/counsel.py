@@ -13,6 +13,7 @@ from trimtab.controller.loop.recorder import Recorder
 from trimtab.controller.ports import Worker
 
 SNAPSHOT_EVERY = 100  # trials; a restart replays at most this many
+LOADING_TIME = 600.0
 log = logging.getLogger(__name__)
 
 
@@ -23,8 +24,12 @@ class Counsel:
         new_worker: Callable[[], Worker],
         recorder: Recorder,
         timeout: float,
+        stand_in: Array | None = None,
     ) -> None:
-        """`recover` builds an adviser from the journal."""
+        """`recover` builds an adviser from the journal.
+
+        With a `stand_in` for the best setting, that happens on the worker, and `ready` tells when it is done.
+        """
         self._recover, self._new_worker, self._recorder, self._timeout = (
             recover,
             new_worker,
@@ -32,13 +37,18 @@ class Counsel:
             timeout,
         )
         self._worker = new_worker()
-        self._adviser: Adviser | None = recover()
-        self.advice = self._adviser.consult(Request(()))
+        self._adviser: Adviser | None = None
+        self.ready = False
         self._job: Future[Advice] | None = None
         self._lessons: list[Lesson] = []
         self._unsaved = SNAPSHOT_EVERY
         self.deadline = math.inf
         self.fault: str | None = None
+        if stand_in is None:
+            self._take(self._think(None, Request(())))
+        else:
+            self.advice = Advice(stand_in, math.nan, math.nan)
+            self.save_soon()
 
     @property
     def current(self) -> bool:
@@ -72,7 +82,7 @@ class Counsel:
         request = Request(self._lessons, propose, context, vet, self._unsaved >= SNAPSHOT_EVERY)
         self._lessons, self._unsaved = [], 0 if request.snapshot else self._unsaved
         self._job = self._worker.submit(partial(self._think, self._adviser, request))
-        self.deadline = now + self._timeout
+        self.deadline = now + (self._timeout if self.ready else LOADING_TIME)
         self.collect(now)
         return True
 
@@ -90,9 +100,14 @@ class Counsel:
             log.debug("the method failed", exc_info=error)
             self.fault = f"the method failed: {type(error).__name__}: {error}"
         else:
-            self.advice = job.result()
-            if self.advice.snapshot:
-                self._recorder.batch.snapshot = self.advice.snapshot
+            self._take(job.result())
+
+    def _take(self, advice: Advice) -> None:
+        self.advice, self.ready = advice, True
+        if advice.snapshot:
+            self._recorder.batch.snapshot = advice.snapshot
+        for remark in advice.remarks:
+            self._recorder.notice("journal", remark)
 
     def _think(self, adviser: Adviser | None, request: Request) -> Advice:
         if adviser is None:

@@ -64,7 +64,7 @@ class Ending:
             patience = LOOK_AGAIN  # start-up has waited for those links already
         else:
             patience = CONNECT_TIME if actuators.unreachable else max(CONNECT_TIME, actuators.patience)
-        thinking = not (self._counsel.current or self._counsel.fault)
+        thinking = self._counsel.ready and not (self._counsel.current or self._counsel.fault)
         if (actuators.unsettled(now) and waited < patience) or (thinking and waited < LAST_THOUGHT):
             ending = Wait(
                 now + LOOK_AGAIN, reason if state == "faulted" else f"{self._reason}; going to safe"
@@ -80,8 +80,10 @@ class Ending:
         if self._counsel.fault:
             return Wait(now, self._counsel.fault)
         if self._setting is None:
-            if not self._counsel.current and now < self._think_until:
-                return Wait(self._think_until, "thinking")
+            until = self._think_until if self._counsel.ready else math.inf
+            if not self._counsel.current and now < until:
+                self._actuators.unsettled(now)
+                return Wait(until, "thinking")
             self._setting = self._aims.setting(self._at_end)
         return None
 

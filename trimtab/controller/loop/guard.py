@@ -3,15 +3,18 @@
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from trimtab.controller.arrays import Array
 from trimtab.controller.goal import ROUNDING
-from trimtab.controller.grid import Grid
 from trimtab.controller.plan import Knob
 from trimtab.controller.records import Intent
+
+if TYPE_CHECKING:
+    from trimtab.controller.grid import Grid
 
 HOUR = 3600.0
 HALVINGS = 6
@@ -43,12 +46,13 @@ class Guard:
             return np.array([getattr(knob, name) for knob in knobs], dtype=float)
 
         self._knobs = knobs
-        self._grid = Grid(column("low"), column("high"), column("max_step"), column("resolution"))
+        self._low, self._high = column("low"), column("high")
+        self._max_step, self._resolution = column("max_step"), column("resolution")
         self.start, self.safe = column("start"), column("safe")
         self.step_time = step_time  # a knob covers at most `max_step` in this long
         self.applied = self.start.copy()
         self._excess = knob_excess
-        self._unnoticed = ROUNDING * (self._grid.high - self._grid.low)
+        self._unnoticed = ROUNDING * (self._high - self._low)
         self._dead_band = np.maximum(column("dead_band") - self._unnoticed, self._unnoticed * ROUNDING)
         self._moved_at = np.full(len(knobs), -math.inf)
         self._turned_at = self._moved_at.copy()  # as `_moved_at`, without the writes that only repeat a value
@@ -58,6 +62,12 @@ class Guard:
         self._writes = {
             i: deque[float](maxlen=k.writes_per_hour) for i, k in enumerate(knobs) if k.writes_per_hour
         }
+
+    @cached_property
+    def _grid(self) -> "Grid":
+        from trimtab.controller.grid import Grid  # it brings numba, which safe values and resends do without
+
+        return Grid(self._low, self._high, self._max_step, self._resolution)
 
     def resume(self, intent: Intent) -> None:
         """Downtime is unknown, so none is assumed: the last run's moves still count."""
@@ -71,14 +81,14 @@ class Guard:
     def adopt(self, knob: int, value: float) -> None:
         """The knob is already there, by other hands."""
         self.applied = self.applied.copy()
-        self.applied[knob] = min(max(value, self._grid.low[knob]), self._grid.high[knob])
+        self.applied[knob] = min(max(value, self._low[knob]), self._high[knob])
         self._lowest[knob] = self._highest[knob] = self.applied[knob]
 
     def steps_to(self, target: Array) -> float:
-        return float((np.abs(target - self.applied) / self._grid.max_step).max())
+        return float((np.abs(target - self.applied) / self._max_step).max())
 
     def keeps_limits(self, setting: Array) -> bool:
-        return not self._excess or bool((self._excess(self._grid.snap(setting)) <= ROUNDING).all())
+        return not self._excess or bool((self._excess(setting) <= ROUNDING).all())
 
     def toward(self, target: Array, now: float) -> Move | Wait | None:
         """The next step, or None when the knobs are as near to the target as they may come.
@@ -144,7 +154,7 @@ class Guard:
         waits = []
         if self._moved_at.max() + self.step_time > now:
             span = np.maximum(self._highest, setting) - np.minimum(self._lowest, setting)
-            too_far = (span > self._grid.max_step + self._unnoticed)[knobs]
+            too_far = (span > self._max_step + self._unnoticed)[knobs]
             until = self._moved_at[knobs][too_far].max(initial=-math.inf) + self.step_time
             waits.append(Wait(float(until), "ramping, one max_step per settle time"))
         for index in set(self._worn).intersection(knobs):

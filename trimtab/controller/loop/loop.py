@@ -173,7 +173,7 @@ class Loop:
             return "faulted", lasting(danger, self._actuators.unsettled(now))
         if self._ending:
             return self._ending.ramp(now)
-        if wait := self.equipment.start_up(now):
+        if wait := self.equipment.start_up(now) or self._load_tuner(now):
             return "paused" if self.memo.mode == "pause" else "tuning", wait
         held = self._conditions.hold(now, self.clock.wall())
         if self.memo.mode == "pause":
@@ -186,6 +186,13 @@ class Loop:
             return "tuning", self.trials.advance(now)
         self.trials.interrupt(held.reason)
         return "holding", lasting(held.reason, held, self._actuators.steer(self.aims.setting(aim), now))
+
+    def _load_tuner(self, now: float) -> Wait | None:
+        if self.counsel.ready:
+            return None
+        writing = self._actuators.unsettled(now)
+        self.counsel.catch_up(now)
+        return lasting("loading the tuner", writing)
 
     def _fault(self, now: float) -> str | None:
         """Why the knobs must be safe now. Also notes whether that ends the run."""

@@ -234,7 +234,7 @@ class Trials:
         self._phase, self.target = self._choose, None
 
     def _as_measured(self, trial: Trial) -> Trial:
-        """Stand-in readings are for the tuner alone. The journal gets neither them nor a cost made of them."""
+        """Stand-in readings are for the tuner. The journal gets neither them nor a cost made of them."""
         places = [place for place in self._equipment.unmeasured() if not math.isnan(trial.readings[place])]
         if not places:
             return trial
