@@ -302,7 +302,7 @@ def test_scouting_resumes_exactly():
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_a_quick_swing_of_the_weather_is_not_blamed_on_the_knobs(seed):
+def test_a_quick_swing_of_the_weather_does_not_lead_the_knobs_astray(seed):
     sense, cost = rooms(6)
 
     def plant(x, trial):
@@ -310,5 +310,5 @@ def test_a_quick_swing_of_the_weather_is_not_blamed_on_the_knobs(seed):
 
     tuner = Tuner([(0, 1)] * 6, cost=cost, seed=seed)
     applied = run(tuner, noisy(plant, 0.05, seed), 100)
-    ignoring_it = 2.0  # the mean square of the swing
-    assert np.mean([cost(plant(x, trial), x) for trial, x in enumerate(applied)][60:]) < ignoring_it
+    untouched = np.mean([cost(plant(np.full(6, 0.5), trial), 0) for trial in range(8)])
+    assert np.mean([cost(plant(x, trial), x) for trial, x in enumerate(applied)][60:]) < untouched / 2

@@ -19,6 +19,7 @@ MOST_GROUPS = 3
 SPLIT_ODDS = 15.0  # what sensors must gain together, to be given a group of their own
 HOPELESS = 9.0  # a rival that trails by this much on one sensor is given up
 UNPROVEN = 4.0  # against fine detail, until a repeat has shown that it is not noise
+SETTLED = 5.0  # the loyalty beyond which groups stay as they are
 RIVAL_STEPS = 4
 
 
@@ -66,7 +67,7 @@ class Fitter:
     def rewire(self, fit: Fit) -> Fit:
         if self.prior.lone:
             return fit
-        wiring = rewire(fit.evidence, self.hinted[:, fit.group.columns])
+        wiring = rewire(fit.evidence, self.hinted[:, fit.group.columns], self.loyalty)
         return (
             fit if np.array_equal(wiring, fit.group.wiring) else self.weigh(fit.group._replace(wiring=wiring))
         )
@@ -106,7 +107,8 @@ class Fitter:
         """Each sensor joins the group that explains it best, or founds one with another noise or lag."""
         groups = [fit.group for fit in fits]
         columns = np.concatenate([group.columns for group in groups])
-        if len(columns) == 1:
+        # Once trials are being forgotten, those left may show too little of what the knobs do.
+        if len(columns) == 1 or self.loyalty > SETTLED:
             return fits
         wiring = np.hstack([group.wiring for group in groups])
 

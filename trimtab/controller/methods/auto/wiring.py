@@ -9,10 +9,10 @@ from trimtab.controller.methods.auto.wires import Wires, Wiring
 # Natural logarithms of the prior odds, against a sensor that has no main knob.
 HINT_ODDS = 3.0
 GUESS_ODDS = -2.0  # shared among all the knobs, either way
-HELD_ODDS = 1.0  # of a guess that has lasted, since the trials that bore it out may be forgotten
+HELD_ODDS = 1.0  # of a guess that has lasted; more once the trials that bore it out are forgotten
 
 
-def rewire(evidence: Evidence, hinted: Wiring) -> Wiring:
+def rewire(evidence: Evidence, hinted: Wiring, loyalty: float) -> Wiring:
     """For each sensor the likeliest of: no main knob, the hinted ones, any one, and the present ones."""
     (knobs, sensors), rows = hinted.shape, len(evidence.noise)
     inputs, targets = evidence.whiten @ evidence.inputs[:, :knobs], evidence.white_targets
@@ -26,14 +26,13 @@ def rewire(evidence: Evidence, hinted: Wiring) -> Wiring:
     overlaps, each = targets.T @ inputs, np.arange(sensors)
     main = (overlaps**2 / ((inputs**2).sum(0) + 1 / evidence.spread)).argmax(1)
     signs, choices = np.sign(overlaps[each, main]), np.log(2 * knobs)
+    held_odds = (HELD_ODDS + loyalty / 3) * evidence.wires.table.any(0)
     choice = np.argmin(
         [
             misfit(0 * targets),
             misfit(Wires(hinted).leads(inputs)) - HINT_ODDS * hinted.any(0),
             misfit(inputs[:, main] * signs) - GUESS_ODDS + choices,
-            misfit(evidence.white_leads)
-            - HELD_ODDS * evidence.wires.table.any(0)
-            + choices * np.exp(-rows / 20),
+            misfit(evidence.white_leads) - held_odds + choices * np.exp(-rows / 20),
         ],
         axis=0,
     )
