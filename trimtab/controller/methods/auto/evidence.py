@@ -4,6 +4,8 @@ A sensor, over its own scale, is a gain times its lead, plus a process whose ker
 sensor is its main knob. A lone cost is warped first, and its lead is the round bowl of the metric.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -74,7 +76,26 @@ class Evidence:
 
     def _kernel(self) -> Array:
         sample, of = self.sample, self.hyper.of
-        self.inner = inner = self.places @ self.places.T
+        terms_of.cache_clear()  # first, so that two sets are never alive at once
+        terms = terms_of(self)
+        self.lengths = terms.inner.diagonal().copy()  # of the places, squared
+        kernel = OFFSET + of["level"] * terms.level.value + of["walk"] * sample.both_aged
+        if sample.both_before is not None:
+            kernel += of["level_jump"] * sample.both_before
+        kernel += (terms.of_inner + of["quadratic"] * terms.inner) * terms.inner
+        kernel += terms.of_smooth * terms.smooth.value + of["rough"] * terms.rough.value
+        kernel += np.outer(of["bowl"] * self.bowl, self.bowl)
+        if self.context.size:
+            kernel += of["context"] * self.context @ self.context.T
+        return kernel
+
+
+class Terms:
+    """The matrices that make up a kernel."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        sample, of = evidence.sample, evidence.hyper.of
+        self.inner = inner = evidence.places @ evidence.places.T
         apart = distances(inner, inner.diagonal(), inner.diagonal())
         self.smooth, self.rough = (
             Matern(apart, of["length"]),
@@ -86,17 +107,13 @@ class Evidence:
         )
         self.of_inner = of["linear"] + of["tilt"] * self.shape.value
         self.of_smooth = of["smooth"] + of["morph"] * self.shape.value
-        kernel = OFFSET + of["level"] * self.level.value + of["walk"] * sample.both_aged
         if sample.both_before is not None:
-            kernel += of["level_jump"] * sample.both_before
             self.of_inner += of["shape_jump"] * of["linear"] * sample.both_before
             self.of_smooth += of["shape_jump"] * of["smooth"] * sample.both_before
-        kernel += (self.of_inner + of["quadratic"] * inner) * inner
-        kernel += self.of_smooth * self.smooth.value + of["rough"] * self.rough.value
-        kernel += np.outer(of["bowl"] * self.bowl, self.bowl)
-        if self.context.size:
-            kernel += of["context"] * self.context @ self.context.T
-        return kernel
+
+
+# They are most of a fit's memory, and a challenge holds many fits. The gradient wants only the latest.
+terms_of = lru_cache(maxsize=1)(Terms)
 
 
 def _inverse_root(kernel: Array, noise: Array) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trimtab.controller.arrays import Array
-from trimtab.controller.methods.auto.evidence import Evidence
+from trimtab.controller.methods.auto.evidence import Evidence, terms_of
 from trimtab.controller.methods.auto.warp import Warp
 
 NUDGE = 1e-6
@@ -11,7 +11,7 @@ NUDGE = 1e-6
 
 def misfit_gradient(evidence: Evidence) -> Array:
     sample, hyper, weights, whiten = evidence.sample, evidence.hyper, evidence.weights, evidence.whiten
-    of, prior, places = hyper.of, hyper.prior, evidence.places
+    of, prior, places, terms = hyper.of, hyper.prior, evidence.places, terms_of(evidence)
     solved_leads = whiten.T @ evidence.white_leads
     explained = np.hstack([weights, solved_leads * np.sqrt(evidence.gain_variance)])
     by_kernel = (evidence.live.sum() * (whiten.T @ whiten) - explained @ explained.T.copy()) / 2
@@ -19,8 +19,8 @@ def misfit_gradient(evidence: Evidence) -> Array:
     by_logarithm = _by_logarithms(evidence, by_kernel)
     gradient[prior.at["positive"]] = [by_logarithm.get(name, 0.0) for name in prior.names]
 
-    by_square = by_kernel * (evidence.of_smooth * evidence.smooth.slope + of["rough"] * evidence.rough.slope)
-    by_inner = by_kernel * (evidence.of_inner + 2 * of["quadratic"] * evidence.inner) - 2 * by_square
+    by_square = by_kernel * (terms.of_smooth * terms.smooth.slope + of["rough"] * terms.rough.slope)
+    by_inner = by_kernel * (terms.of_inner + 2 * of["quadratic"] * terms.inner) - 2 * by_square
     by_place = 2 * by_inner @ places + 4 * by_square.sum(1)[:, None] * places
     by_leads = solved_leads * evidence.gain_variance - weights * evidence.gains
     by_bowl = 2 * of["bowl"] * (by_kernel @ evidence.bowl) + (by_leads[:, 0] if prior.lone else 0)
@@ -37,20 +37,21 @@ def misfit_gradient(evidence: Evidence) -> Array:
 
 
 def _by_logarithms(evidence: Evidence, by_kernel: Array) -> dict[str, float]:
-    sample, of, shape = evidence.sample, evidence.hyper.of, evidence.shape
-    on_inner, on_smooth = by_kernel * evidence.inner, by_kernel * evidence.smooth.value
+    terms = terms_of(evidence)
+    sample, of, shape = evidence.sample, evidence.hyper.of, terms.shape
+    on_inner, on_smooth = by_kernel * terms.inner, by_kernel * terms.smooth.value
     pulls = (evidence.leads * evidence.weights).sum(0)
     by_amplitude = {
         "lead": -pulls.sum(),
         "linear": on_inner.sum(),
         "bowl": evidence.bowl @ by_kernel @ evidence.bowl,
-        "quadratic": np.vdot(on_inner, evidence.inner),
+        "quadratic": np.vdot(on_inner, terms.inner),
         "smooth": on_smooth.sum(),
-        "rough": np.vdot(by_kernel, evidence.rough.value),
+        "rough": np.vdot(by_kernel, terms.rough.value),
         "context": np.vdot(evidence.context, by_kernel @ evidence.context),
         "noise": by_kernel.diagonal() @ (evidence.steep / sample.repeats),
         "warped_noise": by_kernel.trace(),
-        "level": np.vdot(by_kernel, evidence.level.value),
+        "level": np.vdot(by_kernel, terms.level.value),
         "walk": np.vdot(by_kernel, sample.both_aged),
         "tilt": np.vdot(on_inner, shape.value),
         "morph": np.vdot(on_smooth, shape.value),
@@ -67,9 +68,9 @@ def _by_logarithms(evidence: Evidence, by_kernel: Array) -> dict[str, float]:
             "smooth": by["smooth"] + smooth,
         }
     by["linear"] *= 1 - evidence.hyper.least_linear / of["linear"]
-    by["rough_length"] = of["rough"] * evidence.rough.by_log_length(by_kernel)
-    by["length"] = by["rough_length"] + evidence.smooth.by_log_length(by_kernel * evidence.of_smooth)
-    by["level_time"] = of["level"] * evidence.level.by_log_length(by_kernel)
+    by["rough_length"] = of["rough"] * terms.rough.by_log_length(by_kernel)
+    by["length"] = by["rough_length"] + terms.smooth.by_log_length(by_kernel * terms.of_smooth)
+    by["level_time"] = of["level"] * terms.level.by_log_length(by_kernel)
     by["shape_time"] = shape.by_log_length(of["tilt"] * on_inner + of["morph"] * on_smooth)
     return by
 

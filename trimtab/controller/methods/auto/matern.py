@@ -11,10 +11,10 @@ class Matern:
     def __init__(self, distance: Array, length: float) -> None:
         self.rate = np.sqrt(5) / length
         self.r = distance * -self.rate  # negated, for the exponential
-        self.decay = np.exp(np.maximum(self.r, -60.0))  # subnormal numbers are slow
-        self.near = (1 - self.r) * self.decay
+        decay = np.exp(np.maximum(self.r, -60.0))  # subnormal numbers are slow
+        self.near = (1 - self.r) * decay
         self.value = self.r * self.r
-        self.value *= self.decay  # in place: these arrays are where the time goes
+        self.value *= decay  # in place: these arrays are where the time goes
         self.value *= 1 / 3
         self.value += self.near
 
@@ -24,7 +24,7 @@ class Matern:
 
     @property
     def bend(self) -> Array:
-        return self.decay * (self.rate**4 / 12)
+        return self.near / (1 - self.r) * (self.rate**4 / 12)
 
     def by_log_length(self, weights: Array) -> float:
         """The derivative of the weighted sum of the values."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from trimtab.controller.arrays import Array, Indices
 from trimtab.controller.method import Problem
+from trimtab.controller.methods.auto.evidence import terms_of
 from trimtab.controller.methods.auto.groups import Fit, Fitter, Group
 from trimtab.controller.methods.auto.prior import Prior
 from trimtab.controller.methods.auto.sample import Sample
@@ -74,6 +75,7 @@ class Model(Stateful):
             model.trials = trials
             if trials.rows > 1:
                 model._learn(trials, min(fresh.rows if fresh else 0, trials.rows), now)
+                terms_of.cache_clear()
         return model
 
     def tells_apart(self, context: Array, other: Array) -> bool:

@@ -19,7 +19,7 @@ class Posterior:
         self.constant = OFFSET + of["level"] * Matern(age, of["level_time"]).value
         self.of_inner, self.of_smooth = of["linear"] + of["tilt"] * shape, of["smooth"] + of["morph"] * shape
         self.scales = evidence.live / evidence.sharpness
-        self.squares = evidence.inner.diagonal()
+        self.squares = evidence.lengths
 
 
 class Forecast:
