@@ -65,7 +65,7 @@ class Survey:
         if plan and plan.name not in self._links:
             self._links[plan.name] = wiring.FINDERS[plan.kind]().build(plan, self._inbox)
         self._problems: dict[str, str | None] = {}  # of the links that have been heard from
-        self._watches = {}
+        self._watches: dict[str, Watch] = {}
         for sensor in rig.plan.sensors:
             self._watch(sensor, sensor.name not in self._links[sensor.link].unhurried)
         for knob in rig.plan.knobs:

@@ -11,7 +11,7 @@ class Matern:
     def __init__(self, distance: Array, length: float) -> None:
         self.rate = np.sqrt(5) / length
         self.r = distance * -self.rate  # negated, for the exponential
-        decay = np.exp(np.maximum(self.r, -60.0))  # subnormal numbers are slow
+        decay = self._decay()
         self.near = (1 - self.r) * decay
         self.value = self.r * self.r
         self.value *= decay  # in place: these arrays are where the time goes
@@ -24,7 +24,10 @@ class Matern:
 
     @property
     def bend(self) -> Array:
-        return self.near / (1 - self.r) * (self.rate**4 / 12)
+        return self._decay() * (self.rate**4 / 12)
+
+    def _decay(self) -> Array:
+        return np.exp(np.maximum(self.r, -60.0))  # subnormal numbers are slow
 
     def by_log_length(self, weights: Array) -> float:
         """The derivative of the weighted sum of the values."""
