@@ -48,10 +48,11 @@ def run(
 ) -> None:
     """Tune the rig. The same command resumes."""
     from trimtab.cli.wiring import load
+    from trimtab.supervision.local import SHADOW
 
     loaded, folder = load(rig), state_folder(rig, state)
     # What a shadow run sees says nothing about the settings that it proposes, so it has its own journal.
-    folder = folder / "shadow" if shadow else folder
+    folder = folder / SHADOW if shadow else folder
     options: dict[str, Any] = {"trials": trials, "duration": duration("--for", time), "shadow": shadow}
     with ExitStack() as stack:
         if loaded.agents:
