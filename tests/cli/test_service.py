@@ -1,15 +1,13 @@
-import os
 import shutil
 import subprocess
 
-import pytest
-
 from tests.cli.commands import trimtab
+from tests.tools import needs
 from trimtab.configs import presets
 
 
-@pytest.mark.skipif(not shutil.which("systemd-analyze") and not os.environ.get("CI"), reason="needs systemd")
 def test_the_unit_passes_systemds_own_check(tmp_path):
+    needs(shutil.which("systemd-analyze"), "systemd")
     rig = tmp_path / '50% of "$HOME"' / "tclab.toml"
     rig.parent.mkdir()
     rig.write_text(presets.text("tclab"), encoding="utf-8")

@@ -104,6 +104,8 @@ def summary(status: Status, rig: "Rig") -> str:
         )
         lines[0] += f", {what} {sign * start:.4g} at the start and {sign * best:.4g}"
         lines[0] += (f" ± {spread:.2g}" if spread else "") + " at the best setting:"
+    elif status["trials"]:
+        lines[0] += "; the best setting so far, whose cost is not known yet:"
     if status["trials"]:
         shown = list(status["best"].items())[:MOST_PRINTED]
         width = max(len(name) for name, _ in shown)

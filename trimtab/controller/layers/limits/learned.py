@@ -20,7 +20,7 @@ OVERSHOOT_MEMORY = 0.995  # per trial
 # Kinks and sudden weather miss by more than a Gaussian would, so the doubt grows with the worst recent miss.
 MISS_MEMORY, STRICT_MISS_MEMORY = 0.995, 0.999  # per trial
 LARGEST_MISS = 10.0  # standard deviations
-COARSE = 0.03  # a resolution above this share of the range can be longer than a first step
+COARSE = 0.012  # a resolution above this share of the range can be longer than a first step
 
 
 class LearnedLimits(Stateful):
