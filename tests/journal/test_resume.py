@@ -134,6 +134,7 @@ def test_a_quick_start_sends_the_last_intent_and_then_waits_for_the_tuner(tmp_pa
     with running(state=tmp_path, settle=0, session={"quick": True, "clock": RealClock}) as bench:
         bench.until(lambda: bench.device.writes, within=30)
         assert (bench.device.knobs, bench.loop.reason) == (best, "loading the tuner")
+        assert bench.status["best"] == pytest.approx(best, abs=0.1)  # as last saved, one trial earlier
         loading.set()
         bench.until(lambda: bench.loop.state == "holding", within=30)
         assert bench.status["best"] == pytest.approx(best)

@@ -13,8 +13,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-import numpy as np
-
 from trimtab.cli import wiring
 from trimtab.configs.rig import Rig
 from trimtab.controller.events import Status
@@ -146,7 +144,7 @@ class Session:
 
         self.recorder = Recorder(self.journal, new_worker, clock, self.rig.journal.max_writes_per_day)
         history.verify()
-        stand_in = np.array([knob.start for knob in plan.knobs]) if self._quick else None
+        stand_in = history.last_advice() if self._quick else None
         counsel = Counsel(recover, new_worker, self.recorder, plan.think_timeout, stand_in)
         self.loop = Loop(plan, goal, self.links, self.inbox, self.recorder, counsel, past, self._equip)
         self.loop.observers = self.observers

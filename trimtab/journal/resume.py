@@ -1,26 +1,21 @@
 """Finds where the last run ended, and how much of its history still applies to the rig as it is now."""
 
-from __future__ import annotations
-
 import json
 import math
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from trimtab.controller.events import Trial
 from trimtab.controller.goal import Goal, column_labels
+from trimtab.controller.loop.adviser import Advice, Adviser
 from trimtab.controller.plan import Plan
 from trimtab.controller.records import Intent, Memo, Past
 from trimtab.journal.reader import Damaged, Reader
 from trimtab.journal.schema import Layout
-
-if TYPE_CHECKING:  # it brings numba, which importing a CSV file does not need
-    from trimtab.controller.loop.adviser import Adviser
 
 RECALLED = 2000  # trials; no method makes use of more, and start-up must not grow with the journal
 
@@ -68,6 +63,16 @@ class History:
         uptime, cost = last[0] if last else (None, None)
         uptime = max(uptime or 0.0, intent.uptime if intent else 0.0)
         return Past(self._memo(), intent, counted, sum(progress.values()), cost, uptime)
+
+    def last_advice(self) -> Advice:
+        """What the last run reported as best, to be shown until the tuner has loaded."""
+        status, names = self._reader.status(), self.layout.knobs
+        if not status or list(status["best"]) != names:
+            return Advice(np.array([knob.start for knob in self._plan.knobs]), math.nan, math.nan)
+        cost, doubt = (
+            math.nan if v is None else v for v in (status["best_cost"], status["best_uncertainty"])
+        )
+        return Advice(np.array(list(status["best"].values())), cost, doubt, status["best_is_safe"])
 
     def verify(self) -> None:
         """Raises now if what `adviser` will read is damaged."""

@@ -24,11 +24,11 @@ class Counsel:
         new_worker: Callable[[], Worker],
         recorder: Recorder,
         timeout: float,
-        stand_in: Array | None = None,
+        stand_in: Advice | None = None,
     ) -> None:
         """`recover` builds an adviser from the journal.
 
-        With a `stand_in` for the best setting, that happens on the worker, and `ready` tells when it is done.
+        With `stand_in` advice, that happens on the worker, and `ready` tells when it is done.
         """
         self._recover, self._new_worker, self._recorder, self._timeout = (
             recover,
@@ -47,7 +47,7 @@ class Counsel:
         if stand_in is None:
             self._take(self._think(None, Request(())))
         else:
-            self.advice = Advice(stand_in, math.nan, math.nan)
+            self.advice = stand_in
             self.save_soon()
 
     @property
