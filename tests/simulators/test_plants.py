@@ -53,7 +53,7 @@ def test_reading_more_often_does_not_change_the_plant(name):
 def test_a_steady_building_loses_what_its_boiler_gives(zones):
     house = started("building", zones, **CALM)
     steady = after(house, 3 * DAY)
-    loss = house._zones[:, building.LOSS]
+    loss = house.loss
     through_walls = 1 / (1 / building.AIR_TO_WALL + 1 / (0.4 * loss))
     lost = (0.6 * loss + through_walls) @ (steady["rooms"] - steady["outside"])
     assert lost / 1000 == pytest.approx(steady["power"].item(), rel=0.005)

@@ -8,9 +8,8 @@ valve lowers the pump's head for all, and zones far down the pipe get less.
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
-from trimtab.controller.arrays import Array
-from trimtab.controller.compiled import kernel
 from trimtab.simulators.plant import Plant, Signals
 
 HOUR, DAY, YEAR = 3600.0, 86400.0, 365 * 86400.0
@@ -21,13 +20,29 @@ ZONES_PER_FLOOR = 4
 # A zone of 20 m². Capacities are in J/K, conductances in W/K.
 RADIATOR_CAPACITY, AIR_CAPACITY, WALL_CAPACITY = 60e3, 350e3, 1.5e6
 AIR_TO_WALL, TO_NEIGHBOUR, THROUGH_FLOOR = 120.0, 14.0, 9.0
+DRAUGHT_SHARE = 0.6  # of a zone's loss, through gaps and glass; the rest goes through the walls
+OPEN_WINDOW = 3.0  # what it adds to the loss, as a multiple
 RADIATOR_EXPONENT = 1.3
 FULL_FLOW = 150.0  # the heat that water carries through an open valve at full head, in W/K
+HOTTEST_WATER = 85.0  # °C
 PERSON = 110.0  # W
 
-# The columns of the table of zones, and the rows of the state.
-LOSS, RATING, PIPE, WINDOW, FACING, PEOPLE, ARRIVAL, STAY = range(8)
-RADIATOR, AIR, WALL, SENSED, SCRATCH = range(5)
+# A zone's temperatures. The first four are its state; the rest surround it.
+RADIATOR, AIR, WALL, SENSED, SUPPLY, OUTSIDE, LEFT, RIGHT, BELOW, ABOVE = range(10)
+# The paths of heat, as (from, to). Each carries its conductance times the drop along it.
+PATHS = (
+    (SUPPLY, RADIATOR),
+    (RADIATOR, AIR),
+    (AIR, OUTSIDE),
+    (AIR, WALL),
+    (WALL, OUTSIDE),
+    *((AIR, neighbour) for neighbour in (LEFT, RIGHT, BELOW, ABOVE)),
+)
+WATER, EMISSION, DRAUGHT = range(3)  # the first three paths
+
+# As matrices, so that a step of every zone takes a dozen calls of numpy.
+DROPS = np.array([np.eye(10)[source] - np.eye(10)[sink] for source, sink in PATHS])
+WARMING = -DROPS.T[:SENSED] / [[RADIATOR_CAPACITY], [AIR_CAPACITY], [WALL_CAPACITY]]  # K/s for each W
 
 
 class Building(Plant):
@@ -42,17 +57,21 @@ class Building(Plant):
         count, uniform = self.size, self.rng.uniform
         # Weather fronts and cloud are each a sum of three slow waves: (radians a second, phase).
         periods = DAY * np.array([3.7, 8.3, 19.1, 0.7, 2.3, 5.9])
-        self._waves = np.column_stack([2 * np.pi / periods, uniform(0, 2 * np.pi, 6)])
-        self._zones = zones = np.empty((count, 8))
-        zones[:, LOSS] = uniform(35, 65, count)
-        zones[:, RATING] = zones[:, LOSS] * uniform(0.3, 0.48, count)  # W/K^1.3; installers guess
-        zones[:, PIPE] = self.rng.permutation(np.linspace(0.3, 3.0, count))
-        zones[:, WINDOW] = uniform(0.2, 0.7, count)  # m² of perfect glass
-        zones[:, FACING] = uniform(-1.5, 1.5, count)  # radians west of south
-        zones[:, PEOPLE] = self.rng.integers(0, 3, count)
-        zones[:, ARRIVAL] = uniform(6, 19, count) * HOUR
-        zones[:, STAY] = uniform(3, 10, count) * HOUR
-        self._state = np.full((5, count), 20.0)
+        self._waves = np.column_stack([2 * np.pi / periods, uniform(0, 2 * np.pi, 6)]).tolist()
+        self.loss = uniform(35, 65, count)  # W/K to the outdoors
+        rating = self.loss * uniform(0.3, 0.48, count)  # W/K^1.3; installers guess
+        self._pipes = self.rng.permutation(np.linspace(0.3, 3.0, count))  # resistance, beside an open valve's
+        self._glass = uniform(0.2, 0.7, count)  # m², if it let all sunlight in
+        self._facing = uniform(-1.5, 1.5, count)  # radians west of south
+        self._people = self.rng.integers(0, 3, count)
+        self._arrival = uniform(6, 19, count) * HOUR
+        self._stay = uniform(3, 10, count) * HOUR
+        self._neighbours = _neighbours(count)
+        self._temperatures = np.full((10, count), 20.0)
+        through_walls, across = (1 - DRAUGHT_SHARE) * self.loss, [TO_NEIGHBOUR] * 2 + [THROUGH_FLOOR] * 2
+        # In the order of `PATHS`. Those of water and draught follow the inputs.
+        self._conductances = np.array(np.broadcast_arrays(0, rating, 0, AIR_TO_WALL, through_walls, *across))
+        self._followed = b""
         self.inputs = Signals(
             valves=np.full(count, 50.0),  # % open
             windows=np.zeros(count),  # 0 shut, 1 wide open
@@ -75,72 +94,57 @@ class Building(Plant):
         )
 
     def _run(self, seconds: float) -> None:
-        _simulate(
-            self._state, self._zones, self._waves, self.inputs.values, self.outputs.values, self.time, seconds
-        )
+        if self._followed != (inputs := self.inputs.values.tobytes()):
+            self._followed = inputs
+            self._follow_inputs()
+        temperatures, steps = self._temperatures, max(math.ceil(seconds / LONGEST_STEP), 1)
+        lumps, air, sensed = temperatures[:SENSED], temperatures[AIR], temperatures[SENSED]
+        time, dt = self.time, seconds / steps
+        for _ in range(steps):
+            time += dt
+            past_noon = 2 * math.pi * (time / DAY - 0.5)
+            outside, sun, supply = self._weather(time, past_noon)
+            temperatures[SUPPLY], temperatures[OUTSIDE] = supply, outside
+            temperatures[LEFT:] = air[self._neighbours]
+            drops = DROPS.dot(temperatures)
+            np.maximum(drops[:DRAUGHT], 0.0, out=drops[:DRAUGHT])  # water and radiators never cool
+            drops[EMISSION] **= RADIATOR_EXPONENT
+            heat = self._conductances * drops
+            # What people and sun give the air is that much less lost by draught.
+            heat[DRAUGHT] -= self._body_heat * ((time - self._arrival) % DAY < self._stay)
+            if sun > 0:
+                heat[DRAUGHT] -= sun * self._glass * np.maximum(np.cos(past_noon - self._facing), 0.2)
+            sensed += (air - sensed) * (dt / SENSOR_LAG)
+            lumps += WARMING.dot(heat) * dt
+        outputs, count = self.outputs.values, self.size
+        outputs[:count], outputs[count : 2 * count] = sensed, temperatures[RADIATOR]
+        outputs[2 * count :] = outside, sun, supply, heat[WATER].sum() / 1000
 
+    def _follow_inputs(self) -> None:
+        # Valve and pipe resist in series; the pump's head falls with the square of the total flow.
+        opening = (np.clip(self.inputs["valves"], 0, 100) / 100) ** 1.5
+        flow = opening / np.sqrt(1 + self._pipes * opening**2)
+        self._conductances[WATER] = flow * FULL_FLOW / math.hypot(1, 2 * flow.mean())
+        windows = np.clip(self.inputs["windows"], 0, 1)
+        self._conductances[DRAUGHT] = self.loss * (DRAUGHT_SHARE + OPEN_WINDOW * windows)
+        self._body_heat = self.inputs["occupancy"] * PERSON * self._people
+        self._climate = self.inputs.values[2 * self.size : -1].tolist()
 
-@kernel
-def _simulate(
-    state: Array, zones: Array, waves: Array, inputs: Array, outputs: Array, time: float, seconds: float
-) -> None:
-    n = len(zones)
-    slope, offset, outside_mean, daily_swing, fronts, seasons, sunshine, occupancy = inputs[2 * n :]
-    radiator, air, wall, sensed = state[RADIATOR], state[AIR], state[WALL], state[SENSED]
-    flow, before = outputs[:n], state[SCRATCH]
-
-    # Valve and pipe resist in series; the pump's head falls with the square of the total flow.
-    total = 0.0
-    for i in range(n):
-        opening = (min(max(inputs[i], 0.0), 100.0) / 100) ** 1.5
-        flow[i] = opening / math.sqrt(1 + zones[i, PIPE] * opening**2)
-        total += flow[i]
-    head = FULL_FLOW / math.sqrt(1 + (2 * total / n) ** 2)
-
-    steps = max(math.ceil(seconds / LONGEST_STEP), 1)
-    dt = seconds / steps
-    outside = sun = supply = power = 0.0
-    for _ in range(steps):
-        time += dt
-        front = cloud = 0.0
-        for k in range(3):
-            front += math.sin(waves[k, 0] * time + waves[k, 1]) / 2
-            cloud += math.sin(waves[k + 3, 0] * time + waves[k + 3, 1]) / 6
+    def _weather(self, time: float, past_noon: float) -> tuple[float, float, float]:
+        """The temperature outside, the sun, and the temperature of the boiler's water."""
+        slope, offset, outside_mean, daily_swing, fronts, seasons, sunshine = self._climate
+        waves = [math.sin(pace * time + phase) for pace, phase in self._waves]
+        front, cloud = sum(waves[:3]) / 2, sum(waves[3:]) / 6
         summer = (1 - math.cos(2 * math.pi * time / YEAR)) / 2
-        past_noon = 2 * math.pi * (time / DAY - 0.5)
         outside = outside_mean + seasons * summer + fronts * front + daily_swing * math.cos(past_noon - 0.8)
         sun = sunshine * 700 * (0.5 - cloud) * max(math.cos(past_noon) - 0.35, 0.0)
-        supply = min(20 + offset + slope * (20 - outside), 85.0)
+        return outside, sun, min(20 + offset + slope * (20 - outside), HOTTEST_WATER)
 
-        power = 0.0
-        for i in range(n):
-            before[i] = air[i]
-        for i in range(n):
-            here = before[i]
-            delivered = head * flow[i] * max(supply - radiator[i], 0.0)
-            emitted = zones[i, RATING] * max(radiator[i] - here, 0.0) ** RADIATOR_EXPONENT
-            stored = AIR_TO_WALL * (here - wall[i])
-            # Three fifths of the loss is draught and glass; the rest goes through the walls.
-            gain = zones[i, LOSS] * (0.6 + 3 * min(max(inputs[n + i], 0.0), 1.0)) * (outside - here)
-            if i % ZONES_PER_FLOOR > 0:
-                gain += TO_NEIGHBOUR * (before[i - 1] - here)
-            if (i + 1) % ZONES_PER_FLOOR > 0 and i + 1 < n:
-                gain += TO_NEIGHBOUR * (before[i + 1] - here)
-            if i >= ZONES_PER_FLOOR:
-                gain += THROUGH_FLOOR * (before[i - ZONES_PER_FLOOR] - here)
-            if i + ZONES_PER_FLOOR < n:
-                gain += THROUGH_FLOOR * (before[i + ZONES_PER_FLOOR] - here)
-            if sun > 0:
-                gain += sun * zones[i, WINDOW] * max(math.cos(past_noon - zones[i, FACING]), 0.2)
-            if (time - zones[i, ARRIVAL]) % DAY < zones[i, STAY]:
-                gain += occupancy * PERSON * zones[i, PEOPLE]
-            radiator[i] += dt * (delivered - emitted) / RADIATOR_CAPACITY
-            air[i] += dt * (emitted + gain - stored) / AIR_CAPACITY
-            wall[i] += dt * (stored + 0.4 * zones[i, LOSS] * (outside - wall[i])) / WALL_CAPACITY
-            sensed[i] += dt * (here - sensed[i]) / SENSOR_LAG
-            power += delivered
 
-    for i in range(n):
-        outputs[i], outputs[n + i] = sensed[i], radiator[i]
-    outputs[2 * n], outputs[2 * n + 1] = outside, sun
-    outputs[2 * n + 2], outputs[2 * n + 3] = supply, power / 1000
+def _neighbours(count: int) -> NDArray[np.intp]:
+    """The zones left of, right of, below and above each zone. Where there is none, the zone itself."""
+    zones = np.arange(count)
+    beside = zones + np.array([[-1], [1], [-ZONES_PER_FLOOR], [ZONES_PER_FLOOR]])
+    exists = (beside >= 0) & (beside < count)
+    exists[:2] &= beside[:2] // ZONES_PER_FLOOR == zones // ZONES_PER_FLOOR
+    return np.where(exists, beside, zones)

@@ -6,8 +6,6 @@ filtered derivative, saturation and the encoder's steps punish high gains; frict
 
 import math
 
-from trimtab.controller.arrays import Array
-from trimtab.controller.compiled import kernel
 from trimtab.simulators.plant import Plant, Signals
 
 CYCLE = 2.0  # seconds there and back
@@ -35,37 +33,35 @@ class Servo(Plant):
         )
         # Mean error and overshoot in % of the step; effort is the rms torque in % of the most.
         self._sensors(error=(1, 0.1), overshoot=(1, 0.2), effort=(1, 0.1))
-        self._state = Signals(angle=0, speed=0, torque=0, integral=0, smoothed=0).values
+        self._state = 0.0, 0.0, 0.0, 0.0, 0.0
 
     def _run(self, seconds: float) -> None:
         cycles = math.floor((self.time + seconds) / CYCLE) - math.floor(self.time / CYCLE)
         for _ in range(min(cycles, FORGETS_WITHIN)):
-            _cycle(self._state, self.inputs.values, self.outputs.values)
+            self._cycle()
 
-
-@kernel
-def _cycle(state: Array, inputs: Array, outputs: Array) -> None:
-    angle, speed, torque, integral, smoothed = state
-    kp, ki, kd, inertia, load = inputs
-    samples = round(CYCLE / SAMPLE)
-    errors = overshoot = effort = 0.0
-    for sample in range(samples):
-        outward = sample < samples // 2
-        measured = round(angle / ENCODER_STEP) * ENCODER_STEP
-        error = (STEP if outward else 0.0) - measured
-        rate = (measured - smoothed) / DERIVATIVE_LAG
-        smoothed += SAMPLE * rate
-        demand = kp * error + integral - kd * rate
-        if abs(demand) < MAX_TORQUE:  # no wind-up while saturated
-            integral += SAMPLE * ki * error
-        torque += SAMPLE * (min(max(demand, -MAX_TORQUE), MAX_TORQUE) - torque) / CURRENT_LAG
-        drag = VISCOUS * speed + DRY * math.tanh(speed / 0.02)
-        speed += SAMPLE * (torque - drag - load * math.cos(angle)) / max(inertia, ROTOR)
-        angle += SAMPLE * speed
-        errors += abs(error)
-        overshoot = max(overshoot, -error if outward else error)
-        effort += torque**2
-    state[0], state[1], state[2], state[3], state[4] = angle, speed, torque, integral, smoothed
-    outputs[0] = 100 * errors / samples / STEP
-    outputs[1] = 100 * overshoot / STEP
-    outputs[2] = 100 * math.sqrt(effort / samples) / MAX_TORQUE
+    def _cycle(self) -> None:
+        angle, speed, torque, integral, smoothed = self._state
+        kp, ki, kd, inertia, load = self.inputs.values.tolist()
+        samples = round(CYCLE / SAMPLE)
+        errors = overshoot = effort = 0.0
+        for sample in range(samples):
+            outward = sample < samples // 2
+            measured = round(angle / ENCODER_STEP) * ENCODER_STEP
+            error = (STEP if outward else 0.0) - measured
+            rate = (measured - smoothed) / DERIVATIVE_LAG
+            smoothed += SAMPLE * rate
+            demand = kp * error + integral - kd * rate
+            if abs(demand) < MAX_TORQUE:  # no wind-up while saturated
+                integral += SAMPLE * ki * error
+            torque += SAMPLE * (min(max(demand, -MAX_TORQUE), MAX_TORQUE) - torque) / CURRENT_LAG
+            drag = VISCOUS * speed + DRY * math.tanh(speed / 0.02)
+            speed += SAMPLE * (torque - drag - load * math.cos(angle)) / max(inertia, ROTOR)
+            angle += SAMPLE * speed
+            errors += abs(error)
+            overshoot = max(overshoot, -error if outward else error)
+            effort += torque**2
+        self._state = angle, speed, torque, integral, smoothed
+        self.outputs["error"][:] = 100 * errors / samples / STEP
+        self.outputs["overshoot"][:] = 100 * overshoot / STEP
+        self.outputs["effort"][:] = 100 * math.sqrt(effort / samples) / MAX_TORQUE
