@@ -50,9 +50,9 @@ def test_the_tuner_works_without_numba():
 import sys
 sys.modules["numba"] = None
 from trimtab import minimize
-from trimtab.controller.compiled import COMPILED
+from trimtab.controller.compiled import compiler
 
-assert not COMPILED
+assert not compiler()
 for method in ("auto", "sdn", "ndcao"):
     found = minimize(
         lambda x: (x[0] - 9) ** 2, [(0, 10)], start=[1], budget=60, method=method, knob_limits=lambda x: x - 6
@@ -60,3 +60,17 @@ for method in ("auto", "sdn", "ndcao"):
     assert 5 < found.x[0] <= 6, (method, found)
 """
     subprocess.run([sys.executable, "-W", "error", "-c", script], check=True)
+
+
+def test_the_default_method_never_loads_numba():
+    script = """
+import sys
+from trimtab import Tuner
+
+tuner = Tuner([(0, 10)], start=[1], budget=20, resolution=0.5, knob_limits=lambda x: x - 6)
+for _ in range(20):
+    tuner.tell(x := tuner.ask(), -x[0])
+assert tuner.best[0] == 6
+assert "numba" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -58,6 +58,8 @@ class Method(Stateful, ABC):
     # Set by a method that passes its candidates through `region.project` or `region.allowed`. It is told
     # the point really applied. Any other method, when its ask had to be moved, is told its own point.
     CONSULTS_REGION: bool = False
+    # A decision takes microseconds, so the tuner compiles its own share of one. That loads numba.
+    QUICK: bool = True
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem

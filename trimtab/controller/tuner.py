@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from trimtab.controller import methods
 from trimtab.controller.arrays import Array, OfReadings
-from trimtab.controller.grid import to_cube
 from trimtab.controller.layers import objectives
 from trimtab.controller.layers.arguments import (
     agent_blocks,
@@ -122,13 +121,15 @@ class Tuner(Stateful):
         if choices is not None and (method != "auto" or options):
             raise refuse("method", "be auto with choices, since the other methods need numbers", method)
         self._method = methods.build(method if choices is None else Fixed, problem, options or {})
+        if self._method.QUICK:
+            space.compile()
         self._steering = Steering(space, region, self._method, self._objective, setting)
         self._intake = self._objective and Intake(self._objective, region, self._method, hinted)
 
         self.trials = 0
         self.failure: str | None = None  # why the latest trial counted as failed
         self._contexts: int | None = None  # their length, once seen
-        self._table, self._shape, self._axes = space.grid.table, (space.knobs,), len(point)
+        self._shape, self._axes = (space.knobs,), len(point)
         self._built_with = {
             "bounds": _digest([space.grid.low, space.grid.high]),
             "max_step": _digest(space.grid.max_step),
@@ -169,9 +170,9 @@ class Tuner(Stateful):
         """
         region, point = self._region, np.empty(self._axes)
         usual = type(x) is np.ndarray and x.shape == self._shape and x.dtype == _FLOAT
-        if not (usual and to_cube(self._table, x, point)):  # type: ignore[arg-type]
+        if not (usual and self._space.locate(x, point)):  # type: ignore[arg-type]
             x = self._space.setting("x", x)
-            to_cube(self._table, x, point)
+            self._space.locate(x, point)
         given = None if context is None else finite_vector("context", context, self._contexts, "disturbance")
         filed_under = region.context if given is None else given
         if peak is not None and not (region.limits and region.limits.formula):

@@ -1,10 +1,13 @@
 """The user's units on one side, the methods' unit cube on the other."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from trimtab.controller.arrays import Array
-from trimtab.controller.grid import SLACK, Grid
+from trimtab.controller.compiled import compiler
+from trimtab.controller.grid import SLACK, Grid, kernels
 from trimtab.controller.layers.arguments import finite_vector, numbers, per_knob, refuse
 
 
@@ -63,6 +66,27 @@ class Space:
         settings[...] = self.grid.low
         settings[..., self.free] = values
         return settings
+
+    def locate(self, setting: Array, point: Array) -> bool:
+        """Writes the place of `setting` in the cube to `point`, and returns whether `setting` is finite."""
+        point[:] = self.to_cube(setting)
+        return bool(np.isfinite(setting).all())
+
+    def advance(self, target: Array, setting: Array, point: Array) -> bool:
+        """Moves `setting` one legal step toward `target`, a point of the cube. Returns whether it arrived.
+
+        `point` receives the new place in the cube.
+        """
+        wanted = self.to_user(target)
+        wanted = np.where(np.isnan(wanted), setting, wanted)  # a method's NaN must never reach a device
+        setting[:] = self.grid.step(setting, wanted)
+        self.locate(setting, point)
+        return self.grid.arrived(setting, wanted)
+
+    def compile(self) -> None:
+        """Saves some 25 microseconds a trial, where numba is installed."""
+        if compiler():
+            self.locate, self.advance = (partial(one, self.grid.table) for one in kernels())  # type: ignore[method-assign]
 
     def legal(self, points: Array) -> Array:
         """The settings that these points of the cube would be applied as."""

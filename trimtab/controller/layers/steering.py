@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from trimtab.controller.arrays import Array
-from trimtab.controller.grid import advance
 from trimtab.controller.layers.objectives.objective import Objective
 from trimtab.controller.layers.space import Space
 from trimtab.controller.method import Estimate, Method, Observation
@@ -38,7 +37,7 @@ class Steering(Stateful):
     ) -> None:
         self._space, self._region, self._method = space, region, method
         self._objective = objective
-        self._table, self._axes = space.grid.table, len(space.free)
+        self._axes = len(space.free)
         self.setting = start.copy()  # the latest ask, in the user's units
         self.pending = self._begun = False
         self._wanted: Array | None = None  # the method's ask, until it is answered
@@ -67,7 +66,7 @@ class Steering(Stateful):
             self._step_inside(np.where(np.isnan(self._wanted), region.anchor, self._wanted))
         else:
             region.anchor = np.empty(self._axes)
-            self._arrived = advance(self._table, self._wanted, self.setting, region.anchor)
+            self._arrived = self._space.advance(self._wanted, self.setting, region.anchor)
             self._moved = False
         self.pending = True
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from trimtab.controller.layers.arguments import refuse
 
-if TYPE_CHECKING:  # loading a rig file needs the names, but not numba
+if TYPE_CHECKING:  # loading a rig file needs the names alone
     from trimtab.controller.method import Method, Problem
 
 # A name, several names to run one after the other, or the user's own subclass of Method.

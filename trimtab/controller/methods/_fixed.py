@@ -7,6 +7,7 @@ from trimtab.controller.method import Estimate, Method, Observation, Problem
 
 
 class Fixed(Method):
+    QUICK = False
     STATE = ("_count", "_mean")
 
     def __init__(self, problem: Problem) -> None:

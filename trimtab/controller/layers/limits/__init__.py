@@ -92,7 +92,7 @@ class Limits(Stateful):
             if step:
                 # Each step aims a little deeper, so that curvature and rounding end inside too.
                 depth = 1e-7 * 4**step + (step - 1) / NEWTON_STEPS * self._grid.resolution.max()
-                enter_half_spaces(moving, *self.linearise(moving, context, lasting), box, depth)
+                moving = enter_half_spaces(moving, *self.linearise(moving, context, lasting), box, depth)
             if self.modelled:
                 moving = np.clip(self.learned.rein_in(moving), *box)
             points[rows], legal[rows] = moving, self._grid.snap(moving)

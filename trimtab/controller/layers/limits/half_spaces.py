@@ -1,36 +1,42 @@
-"""One Newton step onto several limits at once."""
+"""The shortest move into several linear limits at once."""
 
 import numpy as np
 
 from trimtab.controller.arrays import Array
-from trimtab.controller.compiled import kernel
+
+ROUNDS = 30
+MOST_AT_ONCE = 48  # limits in one round's system of equations
+# Per unit of the worst excess. It keeps a step short where limits are nearly parallel, or cannot all be met.
+DAMPING = 3.0
+STUCK = 1e-4  # the weight of an axis that is pressed against the box
 
 
-@kernel
-def enter_half_spaces(points: Array, excess: Array, gradient: Array, box: Array, depth: float) -> None:
-    """Moves each point the least that puts it `depth` inside every linearised limit, and in the box.
+def enter_half_spaces(points: Array, excess: Array, gradient: Array, box: Array, depth: float) -> Array:
+    """The nearest points in the box that lie `depth` inside every limit, as far as that can be done.
 
-    Hildreth's method: coordinate ascent on the multipliers.
+    A damped Newton's method on the multipliers. `excess` is [point, limit], `gradient` [point, limit, axis].
     """
-    for row in range(len(points)):
-        origin, unclipped = points[row].copy(), points[row].copy()
-        multipliers = np.zeros(excess.shape[1])
-        for _ in range(60):
-            largest = 0.0
-            for limit in range(len(multipliers)):
-                slope, over, square, movable = gradient[row, limit], excess[row, limit], 0.0, 0.0
-                for i in range(len(origin)):
-                    over += slope[i] * (points[row, i] - origin[i])
-                    square += slope[i] ** 2
-                    movable += slope[i] ** 2 * (box[0, i] < unclipped[i] < box[1, i])
-                over += depth * np.sqrt(square)
-                if not (square > 0 and np.isfinite(over)):
-                    continue
-                change = max(over / max(movable, 0.55 * square), -multipliers[limit])
-                multipliers[limit] += change
-                largest = max(largest, abs(change) * np.sqrt(square))
-                for i in range(len(origin) if change else 0):
-                    unclipped[i] -= change * slope[i]
-                    points[row, i] = min(max(unclipped[i], box[0, i]), box[1, i])
-            if largest < 0.1 * depth:
-                break
+    slopes = np.linalg.norm(gradient, axis=2)
+    usable = (slopes > 0) & np.isfinite(slopes + excess)
+    slopes[~usable] = 1
+    normals = np.where(usable[..., None], gradient, 0) / slopes[..., None]
+    distances = np.where(usable, excess / slopes + depth, -1)
+
+    rows, multipliers = np.arange(len(points))[:, None], np.zeros_like(distances)
+    unclipped = moved = points
+    for _ in range(ROUNDS):
+        left = distances + (normals @ (moved - points)[..., None])[..., 0]
+        binding = (multipliers > 0) | (left > 0)
+        misses = np.where(binding, np.abs(left), -1)
+        if misses.max() < 0.1 * depth:
+            break
+        worst = rows, np.argsort(-misses, axis=1)[:, : min(binding.sum(axis=1).max(), MOST_AT_ONCE)]
+        pushes = normals[worst] * binding[worst][..., None]
+        freedom = np.where(unclipped == moved, 1, STUCK)
+        system = (pushes * freedom[:, None]) @ pushes.swapaxes(1, 2)
+        system += (DAMPING * np.abs(misses.max(axis=1)) + 1e-9)[:, None, None] * np.eye(system.shape[1])
+        step = np.linalg.solve(system, (left * binding)[worst][..., None])[..., 0]
+        multipliers[worst] = np.maximum(multipliers[worst] + step, 0)
+        unclipped = points - (multipliers[:, None] @ normals)[:, 0]
+        moved = np.clip(unclipped, *box)
+    return moved

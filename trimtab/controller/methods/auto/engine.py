@@ -8,6 +8,7 @@ from trimtab.controller.methods.auto.scouting import Scouting
 
 class Auto(Method):
     CONSULTS_REGION = True
+    QUICK = False
     STATE = ("_climber", "_scouting", "_scouts_turn")
 
     def __init__(self, problem: Problem) -> None:
