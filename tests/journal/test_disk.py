@@ -10,8 +10,8 @@ import pytest
 from tests.controller.loop.bench import LIMIT, Device, running
 from trimtab.drivers.common.clock import RealClock
 from trimtab.errors import TrimtabError
-from trimtab.journal import store
-from trimtab.journal.reader import Reader
+from trimtab.journal import resume, store
+from trimtab.journal.reader import Damaged, Reader
 
 SAFE = {"valve": 0, "pump": 5}
 
@@ -108,6 +108,53 @@ def test_a_damaged_journal_is_kept_and_the_run_goes_on_from_what_is_left(tmp_pat
         assert any("the journal was damaged" in notice for notice in bench.notices)
         assert kept.stat().st_size >= len(data)
     assert bench.status["trials"] >= (20 if damage == "header" else 100)
+
+
+def test_damage_that_only_an_export_meets_is_mended_by_the_next_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(resume, "RECALLED", 10)
+    with running(state=tmp_path, method="sdn") as bench:
+        bench.run_trials(130)
+    path = tmp_path / "journal.sqlite"
+    data = bytearray(path.read_bytes())
+    page = data.index(bench.trials[50].setting.tobytes() + bench.trials[50].readings.tobytes()) // 1024 * 1024
+    data[page : page + 1024] = bytes(1024)
+    path.write_bytes(data)
+    with pytest.raises(Damaged, match="`trimtab run` recovers"), Reader(tmp_path) as reader:
+        list(reader.trials())
+    for _ in range(2):
+        with running(state=tmp_path, method="sdn") as bench:
+            bench.run_trials(2)
+    numbers = [trial.number for _, trial in Reader(tmp_path).trials()]
+    assert numbers == sorted(set(numbers))
+    assert (51 in numbers, numbers[-1]) == (False, 134)
+    assert [file.name for file in tmp_path.glob("damaged*.sqlite")] == ["damaged-1.sqlite"]
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        "UPDATE documents SET value = x'00ff'",
+        "UPDATE cursors SET value = x'5b31' WHERE key = 'intent'",
+        "UPDATE cursors SET value = '{' WHERE key = 'progress'",
+        "UPDATE layouts SET layout = replace(layout, 'knobs', 'knubs')",
+    ],
+)
+def test_a_spoilt_value_on_a_sound_page_is_named_and_mended(tmp_path, spoil):
+    with running(state=tmp_path) as bench:
+        bench.run_trials(3)
+    with closing(sqlite3.connect(tmp_path / "journal.sqlite", isolation_level=None)) as database:
+        database.execute(spoil)
+    with pytest.raises(Damaged), Reader(tmp_path) as reader:
+        reader.status()
+    with running(state=tmp_path) as bench:
+        bench.run_trials(2)
+    assert any("the journal was damaged" in notice for notice in bench.notices)
+
+
+def test_a_reset_of_an_unreadable_journal_names_the_remedy(tmp_path):
+    (tmp_path / "journal.sqlite").write_bytes(b"junk" * 1000)
+    with pytest.raises(Damaged, match="`trimtab run` recovers"):
+        store.clear_latch(tmp_path, 0.0)
 
 
 def test_the_journal_stays_within_its_size_and_its_daily_writes(tmp_path):

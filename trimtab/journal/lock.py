@@ -10,7 +10,7 @@ from trimtab.errors import TrimtabError
 
 
 class InUse(TrimtabError):
-    pass
+    """Another process holds the lock."""
 
 
 @contextmanager

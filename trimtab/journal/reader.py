@@ -7,30 +7,36 @@ import sqlite3
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 from trimtab.controller.events import Notice, Status, Trial
 from trimtab.controller.records import Mark
 from trimtab.errors import TrimtabError
-from trimtab.journal.schema import APPLICATION_ID, FILE_NAME, TRIAL_COLUMNS, VERSION, Layout
+from trimtab.journal.schema import APPLICATION_ID, DAMAGE_MARK, FILE_NAME, TRIAL_COLUMNS, VERSION, Layout
 
 CHUNK = 2000  # rows a query; a reader that kept one open for long would make the write-ahead log grow
+# What decoding a spoilt value raises.
+UNDECODABLE = (zlib.error, struct.error, ValueError, TypeError, KeyError)
+
+
+class Damaged(TrimtabError):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"{path} cannot be read ({cause}). `trimtab run` recovers what is left of it.")
 
 
 class Reader:
-    """A folder without a journal reads as an empty one."""
+    """A folder without a journal reads as an empty one. Whatever cannot be read raises `Damaged`."""
 
     def __init__(self, folder: Path, database: sqlite3.Connection | None = None) -> None:
         self.path = folder / FILE_NAME
         self._database = database
         if not database and self.path.is_file() and self.path.stat().st_size:
-            try:
+            with self._reading():
                 self._database = _open_read_only(self.path)
                 if not check_version(self._database, self.path):
                     self.close()
-            except sqlite3.Error as error:
-                raise self._damaged(error) from None
 
     def __enter__(self) -> Self:
         return self
@@ -44,25 +50,25 @@ class Reader:
             self._database = None
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
-        try:
+        with self._reading():
             return self._database.execute(sql, parameters).fetchall() if self._database else []
-        except sqlite3.Error as error:
-            raise self._damaged(error) from error
-
-    def value(self, table: str, key: str) -> Any:
-        rows = self.query(f"SELECT value FROM {table} WHERE key = ?", key)
-        return rows[0][0] if rows else None
 
     def document(self, key: str) -> Any:
-        packed = self.value("documents", key)
-        return packed and json.loads(zlib.decompress(packed))
+        packed = self._value("documents", key)
+        with self._reading():
+            return packed and json.loads(zlib.decompress(packed))
 
     def marked(self, mark: Mark) -> bool:
         return self.path.with_name(mark).exists()
 
     def progress(self) -> dict[str, int]:
         """How many trials have been run under each layout, by its id."""
-        return json.loads(self.value("cursors", "progress") or "{}")
+        with self._reading():
+            return json.loads(self._value("cursors", "progress") or "{}")
+
+    def last_number(self) -> int:
+        """Trials are numbered on from one layout to the next."""
+        return sum(self.progress().values())
 
     def status(self) -> Status | None:
         """As last saved, with the trial count, the latch and the applied setting brought up to date."""
@@ -70,7 +76,7 @@ class Reader:
         if not saved:
             return None
         status: Status = saved["status"]
-        status["trials"] += sum(self.progress().values()) - saved["run"]
+        status["trials"] += self.last_number() - saved["run"]
         status["latched"] = self.marked("latched") or bool((self.document("memo") or {}).get("latch"))
         if intent := self.intent():
             status["applied"] = dict(intent[1])
@@ -78,19 +84,22 @@ class Reader:
 
     def intent(self) -> tuple[Layout, dict[str, float], list[Any]] | None:
         """The last one: its layout, its setting by name, and the other fields of `Intent`."""
-        if not (saved := self.value("cursors", "intent")):
+        if not (saved := self._value("cursors", "intent")):
             return None
-        head, _, packed = saved.partition(b"\n")
-        key, *rest = json.loads(head)
-        layout = self.layouts()[key]
-        values = struct.unpack(f"<{len(layout.knobs)}d", packed)
+        with self._reading():
+            head, _, packed = saved.partition(b"\n")
+            key, *rest = json.loads(head)
+            layout = self.layouts()[key]
+            values = struct.unpack(f"<{len(layout.knobs)}d", packed)
         return layout, dict(zip(layout.knobs, values, strict=True)), rest
 
     def layouts(self) -> dict[int, Layout]:
-        return {key: Layout.from_json(text) for key, text in self.query("SELECT id, layout FROM layouts")}
+        rows = self.query("SELECT id, layout FROM layouts")
+        with self._reading():
+            return {key: Layout.from_json(text) for key, text in rows}
 
     def span(self) -> tuple[int, int]:
-        """The first and the last row id; (1, 0) without rows. Ids have no gaps."""
+        """The first and the last row id; (1, 0) without rows. Only salvage leaves gaps between them."""
         rows = self.query("SELECT (SELECT min(id) FROM trials), (SELECT max(id) FROM trials)")
         return rows[0] if rows and rows[0][0] else (1, 0)
 
@@ -129,12 +138,19 @@ class Reader:
         rows = self.query("SELECT time, kind, text FROM notices ORDER BY id DESC LIMIT ?", last)
         return [Notice(*row) for row in reversed(rows)]
 
-    def _damaged(self, error: Exception) -> "Damaged":
-        return Damaged(f"{self.path} cannot be read ({error}). `trimtab run` recovers what is left of it.")
+    def _value(self, table: str, key: str) -> Any:
+        rows = self.query(f"SELECT value FROM {table} WHERE key = ?", key)
+        return rows[0][0] if rows else None
 
-
-class Damaged(TrimtabError):
-    pass
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, *UNDECODABLE) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_CORRUPT:
+                with suppress(OSError):
+                    self.path.with_name(DAMAGE_MARK).touch()
+            raise Damaged(self.path, error) from error
 
 
 def _open_read_only(path: Path) -> sqlite3.Connection:

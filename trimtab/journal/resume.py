@@ -1,8 +1,6 @@
 """Finds where the last run ended, and how much of its history still applies to the rig as it is now."""
 
-import json
 import math
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -15,9 +13,14 @@ from trimtab.controller.loop.adviser import Advice, Adviser
 from trimtab.controller.plan import Plan
 from trimtab.controller.records import Intent, Memo, Past
 from trimtab.journal.reader import Damaged, Reader
-from trimtab.journal.schema import Layout
+from trimtab.journal.schema import DAMAGE_MARK, Layout
 
 RECALLED = 2000  # trials; no method makes use of more, and start-up must not grow with the journal
+
+
+def recall_from(reader: Reader) -> int:
+    """The row id after which trials are read at start-up."""
+    return reader.span()[1] - RECALLED
 
 
 def layout_of(plan: Plan, goal: Goal) -> Layout:
@@ -48,11 +51,10 @@ class History:
 
     def past(self) -> Past:
         counted = 0
-        progress = self._reader.progress()
-        for key, count in progress.items():
+        for key, count in self._reader.progress().items():
             if not count:
                 continue
-            if obstacle := self._obstacle(self._layouts[int(key)]):
+            if obstacle := self.obstacle(self._layouts[int(key)]):
                 self.remarks.append(
                     f"{count} earlier trials are set aside, since {obstacle}; they stay in the journal"
                 )
@@ -62,31 +64,32 @@ class History:
         last = self._reader.query("SELECT uptime, cost FROM trials ORDER BY id DESC LIMIT 1")
         uptime, cost = last[0] if last else (None, None)
         uptime = max(uptime or 0.0, intent.uptime if intent else 0.0)
-        return Past(self._memo(), intent, counted, sum(progress.values()), cost, uptime)
+        return Past(self._memo(), intent, counted, self._reader.last_number(), cost, uptime)
 
     def last_advice(self) -> Advice:
         """What the last run reported as best, to be shown until the tuner has loaded."""
         status, names = self._reader.status(), self.layout.knobs
         if not status or list(status["best"]) != names:
             return Advice(np.array([knob.start for knob in self._plan.knobs]), math.nan, math.nan)
-        cost, doubt = (
-            math.nan if v is None else v for v in (status["best_cost"], status["best_uncertainty"])
-        )
+        cost, doubt = np.array([status["best_cost"], status["best_uncertainty"]], dtype=float).tolist()
         return Advice(np.array(list(status["best"].values())), cost, doubt, status["best_is_safe"])
 
-    def verify(self) -> None:
-        """Raises now if what `adviser` will read is damaged."""
-        self._reader.document("snapshot")
-        deque(self._reader.rows(self._reader.span()[1] - RECALLED), maxlen=0)
+    def verify(self, read_ahead: bool = True) -> None:
+        """Raises if a reader has met damage, and with `read_ahead` if `adviser` is going to."""
+        if self._reader.path.with_name(DAMAGE_MARK).exists():
+            raise Damaged(self._reader.path, "an earlier command met a bad page")
+        if read_ahead:
+            self._reader.document("snapshot")
+            deque(self._reader.rows(recall_from(self._reader)), maxlen=0)
 
     def adviser(self, build: Callable[[], Adviser]) -> Adviser:
         """From the snapshot and the trials after it, or else from the trials that still apply."""
         try:
             if not (adviser := self._restored(build)):
                 adviser = build()
-                if trials := list(self._applicable(self._reader.span()[1] - RECALLED)):
+                if trials := list(self._applicable(recall_from(self._reader))):
                     adviser.recall(trials)
-        except (Damaged, zlib.error, json.JSONDecodeError):
+        except Damaged:
             raise
         except Exception as error:  # it would fail again at every start
             self.remarks.append(f"the tuner starts afresh, since it failed on the earlier trials: {error!r}")
@@ -103,21 +106,19 @@ class History:
         except ValueError as difference:
             self.remarks.append(f"the tuner learns again from the journal's trials: its {difference}")
             return None
-        adviser.replay(self._applicable(max(snapshot["after"], self._reader.span()[1] - RECALLED)))
+        adviser.replay(self._applicable(max(snapshot["after"], recall_from(self._reader))))
         return adviser
 
-    def _obstacle(self, old: Layout) -> str | None:
+    def obstacle(self, old: Layout) -> str | None:
+        """Why the trials that were stored under `old` no longer apply, if they do not."""
         if changed := sorted(set(old.knobs) ^ set(self.layout.knobs)):
             return f"the knobs have changed ({', '.join(changed[:5])})"
         if missing := sorted(set(self._required) - set(old.sensors)):
             return f"they have no readings of {', '.join(missing[:5])}"
         for name in (*old.knobs, *self._required):
-            if self._unit_changed(old, name):
+            if old.unit_differs(self.layout, name):
                 return f"the unit of {name} has changed"
         return None
-
-    def _unit_changed(self, old: Layout, name: str) -> bool:
-        return len({old.units.get(name), self.layout.units.get(name)} - {None}) > 1
 
     def _applicable(self, after: int) -> Iterator[Trial]:
         """In today's layout."""
@@ -126,7 +127,7 @@ class History:
         outside = 0
         for old, stored in self._reader.trials(after):
             if id(old) not in translators:
-                translators[id(old)] = None if self._obstacle(old) else self._translator(old)
+                translators[id(old)] = None if self.obstacle(old) else self._translator(old)
             if translate := translators[id(old)]:
                 trial = translate(stored)
                 if ((low <= trial.setting) & (trial.setting <= high)).all():
@@ -159,7 +160,7 @@ class History:
         old, values, rest = saved
         setting = np.array([values.get(name, math.nan) for name in self.layout.knobs])
         for index, name in enumerate(self.layout.knobs):
-            if self._unit_changed(old, name):
+            if old.unit_differs(self.layout, name):
                 setting[index] = math.nan
         if self._reader.marked("safe"):
             setting = np.array([knob.safe for knob in self._plan.knobs])
@@ -183,7 +184,7 @@ class History:
             for n, v in memo.targets.items()
             if n in self._movable_targets and old.targets[n] == self.layout.targets.get(n)
         }
-        if not old.same_goal(self.layout) or self._obstacle(old):
+        if not old.same_goal(self.layout) or self.obstacle(old):
             memo.forget_comparisons()
         start = {knob.name: knob.start for knob in self._plan.knobs}
         if memo.start != start:

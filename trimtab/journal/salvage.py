@@ -1,17 +1,18 @@
 """Starts a new journal from whatever a damaged one still yields. The damaged one is kept."""
 
 import sqlite3
-import zlib
 from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
 
 from trimtab.journal.lock import exclusive
-from trimtab.journal.schema import FILE_NAME
+from trimtab.journal.reader import UNDECODABLE, Damaged, Reader
+from trimtab.journal.schema import DAMAGE_MARK, FILE_NAME, Layout
 from trimtab.journal.store import connect
 
 TABLES = ("layouts", "trials", "notices", "cursors", "documents")
 HOPELESS_AFTER = 200  # failed reads in a row, each skipping further ahead
+SKIP_GROWTH = 1.07
 
 
 def salvage(folder: Path) -> str:
@@ -21,6 +22,7 @@ def salvage(folder: Path) -> str:
         for suffix in ("-wal", "-shm", ""):
             with suppress(FileNotFoundError):
                 (folder / f"{FILE_NAME}{suffix}").rename(f"{kept}{suffix}")
+        (folder / DAMAGE_MARK).unlink(missing_ok=True)
         damaged = sqlite3.connect(f"{kept.resolve().as_uri()}?mode=ro", uri=True)
         with closing(damaged), closing(connect(folder / FILE_NAME)) as fresh, fresh:
             with suppress(sqlite3.DatabaseError):
@@ -28,7 +30,7 @@ def salvage(folder: Path) -> str:
             fresh.execute("BEGIN")
             for table in TABLES:
                 _copy(damaged, fresh, table)
-            trials = _reconcile(fresh)
+            trials = _reconcile(fresh, Reader(folder, fresh))
     return f"the journal was damaged: {trials} trials were recovered, and the old file is kept as {kept}"
 
 
@@ -48,27 +50,36 @@ def _copy(damaged: sqlite3.Connection, fresh: sqlite3.Connection, table: str) ->
             after, failures = max(row[0], after + 1), 0
         except (sqlite3.DatabaseError, UnicodeError):
             failures += 1
-            after += int(1.07**failures)
+            after += int(SKIP_GROWTH**failures)
 
 
-def _reconcile(fresh: sqlite3.Connection) -> int:
+def _reconcile(fresh: sqlite3.Connection, reader: Reader) -> int:
     """Drops what no longer fits the rest, and returns how many trials are left."""
-    fresh.execute("DELETE FROM layouts WHERE NOT json_valid(layout)")
+    for key, text in reader.query("SELECT id, layout FROM layouts"):
+        try:
+            Layout.from_json(text)
+        except UNDECODABLE:
+            fresh.execute("DELETE FROM layouts WHERE id = ?", (key,))
     fresh.execute(
         """DELETE FROM trials WHERE NOT EXISTS (SELECT 1 FROM layouts WHERE layouts.id = trials.layout
         AND length(setting) = 8 * json_array_length(layouts.layout, '$.knobs')
         AND length(readings) = 8 * json_array_length(layouts.layout, '$.sensors'))"""
     )
+    # A trial also counts for the missing ones before it, so that no number is given out twice.
     fresh.execute(
-        """REPLACE INTO cursors SELECT 'progress', json_group_object(layout, run) FROM
-        (SELECT CAST(layout AS TEXT) AS layout, count(*) AS run FROM trials WHERE number > 0 GROUP BY 1)"""
+        """REPLACE INTO cursors SELECT 'progress', json_group_object(CAST(layout AS TEXT), run) FROM
+        (SELECT layout, sum(step) AS run FROM
+            (SELECT layout, number - lag(number, 1, 0) OVER (ORDER BY id) AS step
+            FROM trials WHERE number > 0)
+        GROUP BY layout)"""
     )
     fresh.execute("DELETE FROM documents WHERE key != 'memo'")
-    for key, value in fresh.execute("SELECT key, value FROM documents").fetchall():
-        try:
-            zlib.decompress(value)
-        except (zlib.error, TypeError):
-            fresh.execute("DELETE FROM documents WHERE key = ?", (key,))
-    if not fresh.execute("SELECT 1 FROM layouts").fetchone():
-        fresh.execute("DELETE FROM cursors")
+    try:
+        reader.document("memo")
+    except Damaged:
+        fresh.execute("DELETE FROM documents")
+    try:
+        reader.intent()
+    except Damaged:
+        fresh.execute("DELETE FROM cursors WHERE key = 'intent'")
     return int(fresh.execute("SELECT count(*) FROM trials").fetchone()[0])

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 VERSION = 1  # SQLite's user_version
 APPLICATION_ID = 0x74726D74  # "trmt"
 FILE_NAME = "journal.sqlite"
+DAMAGE_MARK = "damaged"  # left by a reader that met a bad page, since a run reads only the latest trials
 PAGE_SIZE = 1024  # a commit rewrites whole pages, so small ones spare an SD card
 
 TABLES = """
@@ -57,6 +58,10 @@ class Layout:
     @classmethod
     def from_json(cls, text: str) -> "Layout":
         return cls(**json.loads(text))
+
+    def unit_differs(self, other: "Layout", name: str) -> bool:
+        """A unit that only one of them declares has not changed."""
+        return len({self.units.get(name), other.units.get(name)} - {None}) > 1
 
     def same_goal(self, other: "Layout") -> bool:
         return (self.goals, self.targets) == (other.goals, other.targets)

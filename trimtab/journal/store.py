@@ -15,7 +15,7 @@ from trimtab.controller.events import Notice, Trial
 from trimtab.controller.records import Batch, Mark, Memo
 from trimtab.errors import TrimtabError
 from trimtab.journal.lock import exclusive
-from trimtab.journal.reader import Reader, check_version
+from trimtab.journal.reader import Damaged, Reader, check_version
 from trimtab.journal.schema import (
     APPLICATION_ID,
     FILE_NAME,
@@ -28,6 +28,8 @@ from trimtab.journal.schema import (
 
 SYNC_DELAY = 0.5  # a power cut loses at most this, plus the time that the disk takes
 KEPT_NOTICES = 100_000
+MAX_NOTICE = 1000  # characters
+NOTICE_SHARE = 0.2  # of the size limit, at most
 PRUNE_EVERY = 0.01  # of the size limit, in bytes saved
 INSERT_TRIAL = (
     f"INSERT OR IGNORE INTO trials (layout, {TRIAL_COLUMNS}, origin) VALUES ({', '.join('?' * 13)})"
@@ -104,7 +106,10 @@ class Journal:
         """As an empty file, which fits on a full disk and outlives a damaged journal."""
         if present != self.reader.marked(mark):
             file = self.folder / mark
-            file.touch() if present else file.unlink()
+            if present:
+                file.touch()
+            else:
+                file.unlink()
             _fsync(self.folder)
 
     def add_imported(self, rows: Iterable[tuple[bytes, Trial]]) -> int:
@@ -118,6 +123,21 @@ class Journal:
                     "that would take the journal past journal.max_size, so nothing was imported"
                 )
         return added
+
+    def clear_latch(self, now: float) -> bool:
+        saved = self.reader.document("memo") or {}
+        self._layout = saved.pop("layout", 0)
+        memo = Memo(**saved)
+        if not (memo.latch or self.reader.marked("latched")):
+            return False
+        memo.unlatch()
+        if status := self.reader.status():
+            status["state"], status["reason"] = "stopped", "reset; no run is up"
+        notice = Notice(now, "command", "reset, with no run up")
+        with self._explained():
+            self.save(Batch(notices=[notice], memo=asdict(memo), status=status))
+            self.mark("latched", False)
+        return True
 
     def _write(self, batch: Batch, progress: dict[str, int]) -> int:
         """Returns the bytes for the disk: each table touched costs a page or two besides its data."""
@@ -153,9 +173,9 @@ class Journal:
         return (*head, *(None if array is None else _packed(array) for array in arrays), origin)
 
     def _add_notices(self, notices: list[Notice]) -> int:
-        rows = [(notice.time, notice.kind, notice.text[:1000]) for notice in notices]
+        rows = [(notice.time, notice.kind, notice.text[:MAX_NOTICE]) for notice in notices]
         self._database.executemany("INSERT INTO notices (time, kind, text) VALUES (?, ?, ?)", rows)
-        kept = int(min(KEPT_NOTICES, self._max_size / 5000))
+        kept = int(min(KEPT_NOTICES, NOTICE_SHARE * self._max_size / MAX_NOTICE))
         self._run("DELETE FROM notices WHERE id <= (SELECT max(id) FROM notices) - ?", kept)
         return sum(len(text) for *_, text in rows)
 
@@ -201,6 +221,8 @@ class Journal:
                 f"the journal in {self.folder} cannot be written: {cause}. "
                 "Make room, or choose another folder with --state."
             ) from None
+        except sqlite3.DatabaseError as error:
+            raise Damaged(self.path, error) from error
 
     def _sync_soon(self) -> None:
         if not self._sync_timer:
@@ -231,18 +253,4 @@ def clear_latch(folder: Path, now: float) -> bool:
     if not (folder / FILE_NAME).exists():
         return False
     with Journal(folder) as journal:
-        saved = journal.reader.document("memo") or {}
-        journal._layout = saved.pop("layout", 0)
-        memo = Memo(**saved)
-        if not (memo.latch or journal.reader.marked("latched")):
-            return False
-        memo.unlatch()
-        status = journal.reader.status()
-        if status:
-            status["state"], status["reason"] = "stopped", "reset; no run is up"
-        with journal._explained():
-            journal.save(
-                Batch([], [Notice(now, "command", "reset, with no run up")], memo=asdict(memo), status=status)
-            )
-            journal.mark("latched", False)
-        return True
+        return journal.clear_latch(now)

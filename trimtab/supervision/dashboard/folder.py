@@ -40,7 +40,7 @@ class FolderSource:
                 self._status, self._asked = current_status(self._folder, PATIENCE), time.monotonic()
         with Reader(self._folder) as reader:
             events = [notice_message(notice) for notice in reader.notices(EVENTS)]
-            last = sum(reader.progress().values())
+            last = reader.last_number()
         return {"status": self._status, "events": events, "last_trial": last, "problem": None}
 
     def history(self, rig: str, window: Window) -> list[Point]:
@@ -74,7 +74,7 @@ def _spaced_rows(reader: Reader, window: Window) -> Iterator[list[Any]]:
     if not oldest:
         return
     row_id, _, number, *_ = oldest[0]
-    first, last = max(window.first, number), min(window.last, sum(reader.progress().values()))
+    first, last = max(window.first, number), min(window.last, reader.last_number())
     stride = max(ceil((last - first + 1) / POINTS), 1) | 1  # odd, as many methods probe in pairs
     for wanted in (*range(first, last, stride), last) if first <= last else ():
         if found := reader.query(sql, row_id + wanted - number, wanted):
