@@ -117,9 +117,8 @@ class MqttDevice:
         return [payload for other, payload in self.heard if other == topic]
 
     def _hear(self, client, data, message):
-        if message.topic.startswith(
-            "homeassistant/"
-        ):  # amqtt hands out retained messages that match no filter
+        # amqtt hands out retained messages that match no filter.
+        if message.topic.startswith("homeassistant/"):
             return
         self.heard.append((message.topic, message.payload.decode(errors="replace")))
         self.answer(*self.heard[-1])

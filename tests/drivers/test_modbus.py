@@ -120,6 +120,10 @@ def test_the_registers_that_are_written(bench, tcp):
         assert client.read_coils(0, count=4).bits[:4] == [False, False, True, False]
 
 
+def test_a_tcp_port_may_be_in_quotes(bench, tcp):
+    assert bench(tcp.link | {"port": str(tcp.link["port"])}, FLOW, ROOM).up().read("room") == -5.5
+
+
 def test_refusals_are_named_and_spare_the_rest(bench, tcp):
     rig = bench(tcp.link, {"bad": {"address": 500}} | FLOW, ROOM | {"missing": {"address": 600}}).up()
     assert "no such address" in rig.problem("missing")
@@ -157,6 +161,8 @@ def test_a_server_that_restarts_is_set_again(bench, tcp):
     ("link", "knobs", "complaint"),
     [
         ({"port": 502}, FLOW, "give `host` for TCP"),
+        ({"host": f"{HOST}:502"}, FLOW, "a port goes in `port`"),
+        ({"host": HOST}, {"a": {"address": 0, "area": "coil", "range": [0, 1]}}, "resolution = 1"),
         ({"host": HOST}, {"a": {"address": 0, "range": [-5, 100]}}, "-5 does not fit in uint16"),
         ({"host": HOST}, {"a": {"address": 0, "range": [0, 1]}}, "check `type` and `scale`"),
         ({"host": HOST}, {"a": {"address": 0, "type": "int32"}, "b": {"address": 1}}, "overlaps a"),

@@ -21,9 +21,10 @@ from trimtab.drivers.common.codecs.lines import decoded
 from trimtab.drivers.common.codecs.records import Extractor, Place, Wanted
 from trimtab.drivers.common.codecs.values import Wording, shown
 from trimtab.drivers.common.reporting import complain, post
-from trimtab.drivers.common.threaded import GAVE_WAY, ThreadedLink
+from trimtab.drivers.common.threaded import GAVE_WAY, GLANCE, Failed, ThreadedLink
 
 BETWEEN = "\0"  # joins arguments into one template, since no argument can hold it
+EXITING = 0.001  # between looks at a program that has closed its output
 _SHELL_WORDS = {"|", "||", "&&", ";", ">", ">>", "<", "2>&1"}
 
 
@@ -67,10 +68,6 @@ class CommandSensor(Place):
 
 
 CommandPlan = LinkPlan[CommandSettings, CommandKnob, CommandSensor]
-
-
-class Failed(Exception):
-    pass
 
 
 class CommandLink(ThreadedLink):
@@ -119,9 +116,8 @@ class CommandLink(ThreadedLink):
                     self._output(process, command[0])
                     continue
                 started.append((template, process, command[0]))
-                with suppress(
-                    subprocess.TimeoutExpired
-                ):  # one that hangs must not hold up the next safe value
+                # One that hangs must not hold up the next safe value.
+                with suppress(subprocess.TimeoutExpired):
                     process.wait(child.GRACE)
         for template, process, program in started:
             with blaming(template):
@@ -163,11 +159,12 @@ class CommandLink(ThreadedLink):
         still_open, deadline = set(outputs), time.monotonic() + self._timeout
         while True:
             ended = process.poll() is not None
-            ready = self.doorbell.wait(0 if ended else child.GLANCE if still_open else 0.001, *still_open)
+            patience = GLANCE if still_open else EXITING
+            ready = self.doorbell.wait(0 if ended else patience, *still_open)
             if ended and not ready:
                 return [bytes(output) for output in outputs.values()]
             for file in ready:
-                outputs[file] += (data := os.read(file, 65_536))
+                outputs[file] += (data := os.read(file, child.CHUNK))
                 if not data:
                     still_open.remove(file)
             if sum(map(len, outputs.values())) > child.MAX_OUTPUT:

@@ -15,7 +15,7 @@ from trimtab.drivers.common.codecs.values import Scaling
 from trimtab.drivers.common.port import PATIENCE, Port, PortSettings
 from trimtab.drivers.common.reporting import complain
 from trimtab.drivers.common.sharing import positions
-from trimtab.drivers.common.threaded import ThreadedLink
+from trimtab.drivers.common.threaded import Failed, ThreadedLink, Unanswered
 
 ATTEMPTS = 3
 BEATS = 5  # in each dead-man time, so that a few may be lost
@@ -37,10 +37,6 @@ class Pin(Scaling):
 
 
 FramedPlan = LinkPlan[FramedSettings, Pin, Pin]
-
-
-class Unanswered(Exception):
-    pass
 
 
 class FramedLink(ThreadedLink):
@@ -70,7 +66,7 @@ class FramedLink(ThreadedLink):
                 self._board = frames.Board.decode(self._request(frames.HELLO))
                 if not (problem := "; ".join(self._misfits())):
                     return
-            except (Unanswered, ValueError) as error:
+            except (Failed, ValueError) as error:
                 problem = f"{error}. Is trimtab's firmware on it, and `baud` the same?"
             if time.monotonic() - began > PATIENCE:
                 self.announce_down(f"the board on {self._port.path} gets no setpoint: {problem}")
@@ -85,7 +81,7 @@ class FramedLink(ThreadedLink):
         ]
         try:
             self._command(frames.SET, frames.setting(self._settings.dead_man, outputs))
-        except Unanswered as error:
+        except Failed as error:
             return dict.fromkeys(values, str(error))
         self._in_command, self._fed_at = True, time.monotonic()
         return {}
@@ -95,7 +91,7 @@ class FramedLink(ThreadedLink):
         asked_at = self.inbox.clock.now()
         try:
             outputs, inputs = frames.State.decode(self._command(frames.READ), self._board)
-        except (Unanswered, ValueError) as error:
+        except (Failed, ValueError) as error:
             complain(self.inbox, [*self.polled, *self.read_back], error)
             return
         readings = {knob.name: knob.address.to_user(outputs[channel]) for knob, channel in self._knobs}
@@ -128,7 +124,7 @@ class FramedLink(ThreadedLink):
     def _try(self, kind: bytes) -> None:
         try:
             self._command(kind)
-        except Unanswered:
+        except Failed:
             self._fed_at = -math.inf
 
     def _command(self, kind: bytes, body: bytes = b"") -> bytes:
@@ -151,7 +147,7 @@ class FramedLink(ThreadedLink):
                     if frame.sequence == self._sequence and frame.kind == kind.lower():
                         return frame.body
                     if frame.sequence == self._sequence and frame.kind == frames.ERROR:
-                        raise Unanswered("the board refused the request")
+                        raise Failed("the board refused the request")
             if self.held_up(0):
                 break
         raise Unanswered(f"the board did not answer within {self._settings.timeout:g} s")

@@ -11,6 +11,7 @@ from trimtab.controller.commands import Command, Refused
 from trimtab.controller.events import Question
 from trimtab.controller.inbox import Inbox
 from trimtab.controller.ports import Link
+from trimtab.controller.spelling import suggest
 
 MOST_STEPS = 10  # each step of a scale is a button, and a key
 
@@ -84,7 +85,7 @@ class HumanLink(Link):
 
     def _checked(self, name: str, value: float | None, trial: int | None) -> float:
         if name not in self._sensors:
-            raise Refused(f"{name} is not a person on the link {self._name}")
+            raise Refused(f"{name} is no sensor that a person answers; {suggest(name, self._sensors)}")
         if not (question := self._open.get(name)):
             raise Refused(f"{name} is not being asked anything just now")
         if trial not in (None, question["trial"]):
@@ -102,9 +103,9 @@ class HumanLink(Link):
         return float(value or 0)
 
 
-def _mistakes(plan: HumanPlan) -> Iterator[Mistake]:
+def check(plan: HumanPlan) -> Iterator[Mistake]:
     for sensor in [sensor for sensor in plan.sensors if sensor.address.ask == "choice"][1:]:
         yield Mistake(f"sensors.{sensor.table}.ask", "choice", 'only one sensor can choose; use "rating"')
 
 
-KIND = LinkKind(HumanSettings, None, HumanSensor, HumanLink, _mistakes)
+KIND = LinkKind(HumanSettings, None, HumanSensor, HumanLink, check)

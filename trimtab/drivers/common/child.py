@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 MAX_OUTPUT = 1_000_000
-GLANCE = 0.05  # between looks at whether to give up on it
+CHUNK = 65_536  # as much as a pipe holds
 GRACE = 1.0  # the longest that a safe value waits for a program that is doing something else
 
 

@@ -13,13 +13,13 @@ from contextlib import suppress
 
 from trimtab.controller.inbox import Inbox
 from trimtab.controller.ports import Link
+from trimtab.drivers.common.network import Backoff
 from trimtab.drivers.common.setpoints import finite
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY, LAST_RETRY = 0.1, 2.0
-STEADY = 10.0  # a connection that has lasted this long was no false start
 IDLE = 0.25  # the longest that `idle` should wait
+GLANCE = 0.05  # while a step waits: between looks at whether a safe value is held up
 CLOSE_TIMEOUT = 5.0
 RESEND_AFTER = 1.0
 GAVE_WAY = "it gave way to a safe value"
@@ -28,6 +28,14 @@ MOST_REFUSALS = 3  # in a row, until a knob counts as unreachable
 
 class LinkError(Exception):
     """The connection is of no further use. The text names the cause and the remedy."""
+
+
+class Failed(Exception):
+    """One request came to nothing, and the connection stays in use. The text says why."""
+
+
+class Unanswered(Failed):
+    """No usable answer came in time."""
 
 
 class Doorbell:
@@ -65,8 +73,8 @@ class ThreadedLink(Link):
         self._lock = threading.Lock()
         self._waiting: dict[str, float] = {}
         self._safe_since = self._closing_since = math.inf
-        self._owed: dict[str, float] = {}  # sent, but not taken
-        self._refusals: Counter[str] = Counter()
+        self._refused: dict[str, float] = {}  # to be sent again
+        self._strikes: Counter[str] = Counter()
         self._resend_at = 0.0
         self._up = self._sending = self._poll_wanted = False
         self._problem: str | None = None
@@ -107,7 +115,7 @@ class ThreadedLink(Link):
     @property
     def busy(self) -> bool:
         with self._lock:
-            return bool(self._waiting or self._sending or self._owed)
+            return bool(self._waiting or self._sending or self._refused)
 
     def poll(self) -> None:
         if self._up and not self._poll_wanted:
@@ -126,12 +134,13 @@ class ThreadedLink(Link):
         return time.monotonic() - since > grace
 
     def flush(self) -> None:
-        while self._waiting or (self._owed and time.monotonic() >= self._resend_at and not self.closing):
+        """Sends the values that are waiting, and those that were refused once their time has come."""
+        while self._waiting or (self._refused and time.monotonic() >= self._resend_at and not self.closing):
             with self._lock:
-                values, self._waiting, self._sending = self._waiting or dict(self._owed), {}, True
+                values, self._waiting, self._sending = self._waiting or dict(self._refused), {}, True
                 urgent, self._safe_since = self._safe_since < math.inf, math.inf
             try:
-                self._settle_up(values, self.send(values, urgent))
+                self._note_refusals(values, self.send(values, urgent))
             finally:
                 self._sending = False
                 self.inbox.wake()
@@ -143,8 +152,8 @@ class ThreadedLink(Link):
 
     def announce_down(self, problem: str) -> None:
         with self._lock:
-            self._up, self._waiting, self._owed, self._safe_since = False, {}, {}, math.inf
-        self._refusals.clear()
+            self._up, self._waiting, self._refused, self._safe_since = False, {}, {}, math.inf
+        self._strikes.clear()
         if problem != self._problem and not self.closing:
             self._problem = problem
             self.inbox.link_down(self.name, problem)
@@ -159,23 +168,22 @@ class ThreadedLink(Link):
             self._safe_since = min(self._safe_since, safe_since)
         self.doorbell.ring()
 
-    def _settle_up(self, values: dict[str, float], refused: Mapping[str, str]) -> None:
-        if not (refused or self._owed):
+    def _note_refusals(self, values: dict[str, float], refused: Mapping[str, str]) -> None:
+        if not (refused or self._refused):
             return
         self._resend_at = time.monotonic() + RESEND_AFTER
         for name, value in values.items():
             if name in refused:
-                self._owed[name] = value
-                self._refusals[name] += 1
-                if self._refusals[name] >= MOST_REFUSALS:
+                self._refused[name] = value
+                self._strikes[name] += 1
+                if self._strikes[name] >= MOST_REFUSALS:
                     self.inbox.absent([name], f"{name} cannot be set: {refused[name]}")
-            elif self._owed.pop(name, None) is not None and self._refusals.pop(name) >= MOST_REFUSALS:
+            elif self._refused.pop(name, None) is not None and self._strikes.pop(name) >= MOST_REFUSALS:
                 self.inbox.alive([name])
 
     def _run(self) -> None:
-        delay = FIRST_RETRY
+        backoff = Backoff()
         while not self.closing:
-            began = time.monotonic()
             try:
                 self._serve()
             except LinkError as error:
@@ -185,8 +193,7 @@ class ThreadedLink(Link):
                 self.announce_down(f"unexpected error: {error!r}")
             with suppress(Exception):  # a device that is gone may fail even to close
                 self.disconnect()
-            delay = FIRST_RETRY if time.monotonic() - began > STEADY else min(2 * delay, LAST_RETRY)
-            retry_at = time.monotonic() + delay
+            retry_at = time.monotonic() + backoff.next_delay()
             while not self.closing and time.monotonic() < retry_at:
                 self.doorbell.wait(retry_at - time.monotonic())
         self.doorbell.close()

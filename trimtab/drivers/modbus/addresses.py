@@ -12,6 +12,7 @@ from trimtab.drivers.common.codecs import registers
 from trimtab.drivers.common.codecs.registers import NumberType, WordOrder
 from trimtab.drivers.common.codecs.templates import check_rounding
 from trimtab.drivers.common.codecs.values import Scaling
+from trimtab.drivers.common.network import Host
 from trimtab.drivers.common.port import PortKeys
 from trimtab.drivers.common.sharing import positions
 
@@ -21,9 +22,9 @@ DeviceId = Annotated[int, Field(ge=0, le=255)]
 
 
 class ModbusSettings(PortKeys):
-    host: str | None = Field(None, min_length=1)
+    host: Host | None = None
     """For Modbus TCP. Leave out for RTU on a serial port."""
-    port: int | str | None = None  # type: ignore[assignment]
+    port: int | str | None = Field(None, union_mode="left_to_right")  # type: ignore[assignment]
     """With `host`, a number (502 by default). Otherwise the serial port."""
     baud: int = Field(9600, ge=50, le=20_000_000)
     device_id: DeviceId = 1
@@ -91,6 +92,10 @@ class Point(NamedTuple):
     keys: ModbusSensor
 
     @property
+    def start(self) -> tuple[int, Area, int]:
+        return self.device, self.area, self.address
+
+    @property
     def end(self) -> int:
         return self.address + self.keys.width()
 
@@ -124,4 +129,9 @@ def check(plan: ModbusPlan) -> Iterator[Mistake]:
         try:
             check_rounding(knob.spec, point.keys.as_sent)
         except ValueError as error:
-            yield Mistake(f"knobs.{knob.table}.type", point.keys.type, f"{error}; check `type` and `scale`")
+            if point.keys.is_bit:
+                remedy = "is on or off; set range = [0, 1] and resolution = 1"
+                yield Mistake(f"knobs.{knob.table}.area", point.area, remedy)
+            else:
+                remedy = f"{error}; check `type` and `scale`, or set `resolution`"
+                yield Mistake(f"knobs.{knob.table}.type", point.keys.type, remedy)

@@ -11,17 +11,17 @@ from pymodbus.client import ModbusSerialClient, ModbusTcpClient
 from pymodbus.exceptions import ConnectionException, ModbusException
 
 from trimtab.drivers.common.port import open_port
-from trimtab.drivers.common.threaded import LinkError
+from trimtab.drivers.common.threaded import Failed, LinkError, Unanswered
 from trimtab.drivers.modbus.addresses import Area, ModbusSettings
-from trimtab.drivers.modbus.errors import Refused, Silent
 
 # Every failure is reported with its remedy below, so pymodbus's own lines would only repeat them.
 logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
 
+TCP_PORT = 502
 SETTLE = 0.2  # for the answer behind a late one to arrive, and be thrown away
 _REFUSALS = {
     1: "it lacks that function; check `area`, or set `write_multiple`",
-    2: "it has no such address; check `area`, and that `address` counts from 0",
+    2: "it has no such address; check `area`, and `address`, in which a manual's 40001 is 0",
     3: "it does not take that value; check `range`, `scale` and `type`",
     4: "it reports a failure of its own",
     6: "it is busy",
@@ -37,7 +37,7 @@ class Bus:
         self._client: ModbusTcpClient | ModbusSerialClient
         # The connection is opened here, since pymodbus would not say why it failed.
         if settings.host:
-            host, port = settings.host, int(settings.port or 502)
+            host, port = settings.host, int(settings.port or TCP_PORT)
             self._where = f"{host}:{port}"
             self._client = ModbusTcpClient(host, port=port, timeout=settings.timeout, retries=0)
             try:
@@ -61,22 +61,18 @@ class Bus:
         answer = self._exchange(device, address, lambda: request(address, count=count, device_id=device))
         words = answer.bits[:count] if area in ("coil", "discrete") else answer.registers
         if len(words) != count:
-            raise Refused(f"unit {device} sent {len(words)} values for address {address}, not {count}")
+            raise Failed(f"unit {device} sent {len(words)} values for address {address}, not {count}")
         return [int(word) for word in words]
 
     def write(self, device: int, area: Area, address: int, words: list[int]) -> None:
         client, coils = self._client, area == "coil"
-        single = len(words) == 1 and not self._settings.write_multiple
-        requests = (
-            (client.write_coil, client.write_coils)
-            if coils
-            else (client.write_register, client.write_registers)
-        )
-        request: Callable[..., Any] = requests[0] if single else requests[1]
-        data = [*map(bool, words)] if coils else words
-        self._exchange(
-            device, address, lambda: request(address, data[0] if single else data, device_id=device)
-        )
+        data: Any = [*map(bool, words)] if coils else words
+        request: Callable[..., Any]
+        if len(words) == 1 and not self._settings.write_multiple:
+            request, data = client.write_coil if coils else client.write_register, data[0]
+        else:
+            request = client.write_coils if coils else client.write_registers
+        self._exchange(device, address, lambda: request(address, data, device_id=device))
 
     def close(self) -> None:
         self._client.close()
@@ -89,7 +85,7 @@ class Bus:
             answer = self._attempt(device, request)
         if answer.isError():
             cause = _REFUSALS.get(answer.exception_code, f"exception {answer.exception_code}")
-            raise Refused(f"unit {device} refused address {address}: {cause}")
+            raise Failed(f"unit {device} refused address {address}: {cause}")
         return answer
 
     def _attempt(self, device: int, request: Callable[[], Any]) -> Any:
@@ -103,4 +99,4 @@ class Bus:
         except ModbusException as error:
             self._overdue = not self._settings.host
             remedy = "`device_id`" if self._settings.host else "`device_id`, `baud`, `parity` and the wiring"
-            raise Silent(f"unit {device} on {self._where} does not answer: check {remedy}") from error
+            raise Unanswered(f"unit {device} on {self._where} does not answer: check {remedy}") from error

@@ -1,13 +1,13 @@
 """Knobs and sensors in the registers of Modbus units."""
 
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from trimtab.controller.inbox import Inbox
 from trimtab.drivers.common.reporting import complain
-from trimtab.drivers.common.threaded import GAVE_WAY, ThreadedLink
+from trimtab.drivers.common.threaded import GAVE_WAY, Failed, ThreadedLink, Unanswered
 from trimtab.drivers.modbus.addresses import ModbusPlan, Point, points
-from trimtab.drivers.modbus.errors import Refused, Silent
 
 if TYPE_CHECKING:
     from trimtab.drivers.modbus.bus import Bus
@@ -28,48 +28,50 @@ class ModbusLink(ThreadedLink):
         self.polled = frozenset(sensor.name for sensor in plan.sensors)
         self.read_back = frozenset(knob.name for knob in plan.knobs if knob.address.read_back)
         readable = points(plan.sensors, plan.settings) + [self._knobs[name] for name in self.read_back]
-        self._blocks = _blocks(sorted(readable, key=lambda point: point[:4]))
+        self._blocks = _blocks(sorted(readable, key=attrgetter("device", "area", "address", "name")))
 
     def connect(self) -> None:
-        from trimtab.drivers.modbus.bus import Bus
+        from trimtab.drivers.modbus.bus import Bus  # pymodbus is an extra
 
-        self._silences: dict[int, int] = {}
+        self._silences: dict[int, int] = {}  # for each unit, the polls in a row that it has not answered
         self._bus = Bus(self._settings)
 
     def send(self, values: dict[str, float], urgent: bool) -> Mapping[str, str]:
         assert self._bus
         refused: dict[str, str] = {}
-        silent: dict[int, Refused] = {}
+        silent: dict[int, Failed] = {}
         blocks = _blocks(self._knobs[name] for name in values)
-        for block in sorted(blocks, key=lambda block: urgent and block[0].device in self._silences):
-            device, area, address = block[0][:3]
+        if urgent:  # units that would only time out go last
+            blocks.sort(key=lambda block: block[0].device in self._silences)
+        for block in blocks:
+            device, area, address = block[0].start
             words = [word for point in block for word in point.keys.encode(values[point.name])]
             try:
                 if device in silent or self.held_up(0):
-                    raise silent.get(device) or Refused(GAVE_WAY)
+                    raise silent.get(device) or Failed(GAVE_WAY)
                 self._bus.write(device, area, address, words)
-            except Refused as error:
+            except Failed as error:
                 refused |= {point.name: str(error) for point in block}
-                if isinstance(error, Silent):
+                if isinstance(error, Unanswered):
                     silent[device] = error
         return refused
 
     def read(self) -> None:
         assert self._bus
-        silent: dict[int, Refused] = {}
+        silent: dict[int, Failed] = {}
         for block in self._blocks:
             self.flush()
             if self.closing:
                 return
-            device, area, address = block[0][:3]
+            device, area, address = block[0].start
             asked_at = self.inbox.clock.now()
             try:
                 if device in silent:
                     raise silent[device]
                 words = self._bus.read(device, area, address, block[-1].end - address)
-            except Refused as error:
+            except Failed as error:
                 complain(self.inbox, [point.name for point in block], error)
-                if isinstance(error, Silent) and device not in silent:
+                if isinstance(error, Unanswered) and device not in silent:
                     silent[device] = error
                     self._note_silence(device, str(error))
                 continue
@@ -97,7 +99,7 @@ def _blocks(ordered: Iterable[Point]) -> list[list[Point]]:
     blocks: list[list[Point]] = []
     for point in ordered:
         last = blocks[-1][-1] if blocks else None
-        follows = last and (last.device, last.area, last.end, last.table) == (*point[:3], point.table)
+        follows = last and last.table == point.table and (last.device, last.area, last.end) == point.start
         if follows and point.end - blocks[-1][0].address <= LONGEST_BLOCK:
             blocks[-1].append(point)
         else:

@@ -7,11 +7,12 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from trimtab.configs.fields import PositiveDuration, RigPath, Settings
+from trimtab.drivers.common.network import Host
 from trimtab.errors import TrimtabError
 
 
 class BrokerSettings(Settings):
-    host: str = Field("localhost", pattern=r"^[^/\s]+$")
+    host: Host = "localhost"
     """A name or an address, without "mqtt://" or a port."""
     port: int | None = Field(None, ge=1, le=65535)
     """1883 by default, or 8883 with TLS."""

@@ -14,12 +14,12 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
+from trimtab.drivers.common.network import Backoff
 from trimtab.drivers.mqtt.broker import BrokerSettings
 from trimtab.errors import TrimtabError
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY, LAST_RETRY = 0.1, 2.0
 CONNECT_TIMEOUT = 5.0
 CLOSE_TIMEOUT = 2.0
 FLAPS, FLAP_WINDOW = 4, 30.0  # this many drops in this many seconds
@@ -102,9 +102,8 @@ class Connection:
             self._thread.join(CLOSE_TIMEOUT)
 
     def _run(self) -> None:
-        delay = FIRST_RETRY
+        backoff = Backoff()
         while not self._closing.is_set():
-            began = time.monotonic()
             try:
                 problem = self._serve()
             except Exception as error:
@@ -114,8 +113,7 @@ class Connection:
             if problem != self.problem and not self._closing.is_set():
                 self.problem = problem
                 _guarded(self._on_down, problem)
-            delay = FIRST_RETRY if time.monotonic() - began > FLAP_WINDOW else min(2 * delay, LAST_RETRY)
-            self._closing.wait(delay)
+            self._closing.wait(backoff.next_delay())
 
     def _serve(self) -> str:
         """Lasts as long as one connection, and returns why that ended."""
@@ -189,7 +187,7 @@ class Connection:
             case ssl.SSLError():
                 return f"TLS with {self._where} failed ({error.reason}): check the port and cert_file"
             case socket.gaierror() | UnicodeError():
-                return f"cannot find {self._where}: check host, which takes no port"
+                return f"cannot find {self._where}: check `host`"
             case OSError():
                 return f"cannot reach {self._where} ({error.strerror or error}): is it running on that port?"
         return f"{self._where} sent something that is not MQTT ({error!r}): check the port"

@@ -4,6 +4,7 @@ from trimtab.controller.inbox import Inbox
 from trimtab.drivers.common.codecs.lines import decoded
 from trimtab.drivers.common.codecs.records import Extractor, Wanted, text_at
 from trimtab.drivers.common.codecs.values import shown
+from trimtab.drivers.common.reporting import complain
 from trimtab.drivers.mqtt.connection import Message
 from trimtab.drivers.mqtt.presence import Presence
 
@@ -27,8 +28,7 @@ class Feed:
     def receive(self, message: Message) -> None:
         names = self._extractor.names
         if len(message.payload) > MAX_PAYLOAD:
-            for name in names:
-                self._inbox.unreadable(name, f"{message.topic}: the payload is over {MAX_PAYLOAD:,} bytes")
+            complain(self._inbox, names, f"{message.topic}: the payload is over {MAX_PAYLOAD:,} bytes")
             return
         if not (text := decoded(message.payload)):  # a retained message was cleared
             return

@@ -13,7 +13,7 @@ from trimtab.drivers.mqtt.addresses import DeviceKeys, MqttPlan
 from trimtab.drivers.mqtt.connection import Connection, Message
 from trimtab.drivers.mqtt.feed import Feed
 from trimtab.drivers.mqtt.presence import Presence
-from trimtab.drivers.mqtt.reunion import Reunion
+from trimtab.drivers.mqtt.reminders import Reminders
 
 Handlers = list[Callable[[Message], None]]
 
@@ -32,8 +32,8 @@ class MqttLink(Link):
         presence, heard = Presence(inbox), set[str]()
         feeds = {topic: Feed(group, inbox, presence, heard) for topic, group in wanted.items()}
         self.read_back = frozenset(knob.name for knob in plan.knobs if knob.name in answered_on)
-        self._reunion = Reunion(plan.name, inbox, blind=len(self.read_back) < len(plan.knobs))
-        self._connection = Connection(plan.settings, on_up=self._reunion.up, on_down=self._reunion.down)
+        self._reminders = Reminders(plan.name, inbox, blind=len(self.read_back) < len(plan.knobs))
+        self._connection = Connection(plan.settings, on_up=self._reminders.up, on_down=self._reminders.down)
         self._subscribe(feeds, devices, presence)
 
         asked = {name: keys for name, keys in devices.items() if keys.poll_topic and name in answered_on}
@@ -57,7 +57,7 @@ class MqttLink(Link):
                 self._connection.publish(topic, payload)
 
     def beat(self) -> None:
-        self._reunion.tick()
+        self._reminders.tick()
 
     def close(self) -> None:
         self._connection.close()
@@ -68,7 +68,7 @@ class MqttLink(Link):
         for name, keys in devices.items():
             watched[keys.availability][name] = watched[keys.bridge][name] = keys
             beating[keys.heartbeat].append(name)
-        handlers: dict[str, Handlers] = defaultdict(lambda: [self._reunion.heard])
+        handlers: dict[str, Handlers] = defaultdict(lambda: [self._reminders.heard])
         for topic, group in watched.items():
             handlers[topic].append(partial(presence.availability, group))
         for topic, names in beating.items():

@@ -20,7 +20,7 @@ from trimtab.drivers.common.codecs.lines import Splitter
 from trimtab.drivers.common.codecs.records import Extractor, Place, Wanted
 from trimtab.drivers.common.codecs.values import Scaling, Wording
 from trimtab.drivers.common.reporting import complain, post
-from trimtab.drivers.common.threaded import GAVE_WAY, LinkError, ThreadedLink
+from trimtab.drivers.common.threaded import GAVE_WAY, GLANCE, Failed, LinkError, ThreadedLink
 
 HOST = Path(__file__).with_name("host.py")
 START_TIMEOUT = 60.0
@@ -45,10 +45,6 @@ class PythonSensor(Wording):
 
 
 PythonPlan = LinkPlan[PythonSettings, Scaling, PythonSensor]
-
-
-class Failed(Exception):
-    """The call raised, or was cut short. The driver is ready for the next one."""
 
 
 class PythonLink(ThreadedLink):
@@ -76,7 +72,7 @@ class PythonLink(ThreadedLink):
             [sys.executable, "-P", str(HOST)], plan.folder, stdin=subprocess.PIPE, stderr=None
         )
         self._splitter = Splitter(limit=child.MAX_OUTPUT)
-        needs = ["write"] * bool(plan.knobs) + ["read"] * bool(plan.sensors)
+        needs = [method for method, channels in (("write", plan.knobs), ("read", plan.sensors)) if channels]
         request = plan.settings.model_dump(include={"driver", "options"}) | {"needs": needs}
         try:
             self._call("open", request, START_TIMEOUT)
@@ -85,7 +81,7 @@ class PythonLink(ThreadedLink):
 
     def send(self, values: dict[str, float], urgent: bool) -> Mapping[str, str]:
         self._latest |= values
-        if len(self._latest) < len(self._plan.knobs):
+        if len(self._latest) < len(self._plan.knobs):  # the driver is promised every knob in each call
             return {}
         try:
             self._call("write", [self._by_table(self._latest), self._safe], self._plan.settings.timeout)
@@ -132,9 +128,9 @@ class PythonLink(ThreadedLink):
         with suppress(BrokenPipeError):  # the end of its output says so below
             self._process.stdin.write(json.dumps([verb, argument]).encode() + b"\n")
         while time.monotonic() < deadline and not self._must_yield(verb):
-            if not self.doorbell.wait(child.GLANCE, output):
+            if not self.doorbell.wait(GLANCE, output):
                 continue
-            if not (data := os.read(output, 65_536)):
+            if not (data := os.read(output, child.CHUNK)):
                 raise LinkError(f"{self._plan.settings.driver} has crashed or quit; starting it again")
             for line in self._splitter.feed(data):
                 answer = json.loads(line)

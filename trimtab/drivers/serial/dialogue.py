@@ -15,14 +15,15 @@ from trimtab.drivers.common.codecs.lines import Splitter, decoded
 from trimtab.drivers.common.codecs.records import Extractor, Record
 from trimtab.drivers.common.codecs.values import shown
 from trimtab.drivers.common.port import Port
+from trimtab.drivers.common.threaded import GLANCE, Unanswered
 from trimtab.drivers.serial.addresses import SerialSettings
 from trimtab.drivers.serial.restarts import shape
 
-GLANCE = 0.05  # between looks at whether a safe value is waiting
 QUIET = 0.05  # the least silence which shows that no further answer is coming
 HURRIED = 0.1  # the pause between settings while their answers cannot be trusted anyway
 FINDING_OUT = 0.3  # the wait for an answer that may not exist, or may not be the right line
 DOUBT = 10  # for this many time-outs after a lost answer, each answer is checked for a twin
+LONGEST_DRAIN = 3  # time-outs, in which late answers must have stopped coming
 PROMPT = "> "
 _NUMERALS = [bytes([mark]) for mark in b"0123456789.-"]
 _DAMAGE = b"?"
@@ -42,10 +43,6 @@ class Query:
             return Record({}, {}) if self.expect in line else None
         record = self.extractor.extract(line)
         return record if record.values else None
-
-
-class NoAnswer(Exception):
-    """The text says what came instead."""
 
 
 class Dialogue:
@@ -74,13 +71,13 @@ class Dialogue:
         self.in_step = query.answered = False
         try:
             record = self._exchange(query)
-        except NoAnswer:
+        except Unanswered:
             self._doubt()
             raise
         if careful and any(self._lines_like(query.parse, self._quiet_time())):
-            raise NoAnswer(f"{shown(query.text)} got more than one answer; it must get exactly one line")
+            raise Unanswered(f"{shown(query.text)} got more than one answer; it must get exactly one line")
         if careful and self._must_yield():
-            raise NoAnswer(f"{shown(query.text)} gave way to a safe value")
+            raise Unanswered(f"{shown(query.text)} gave way to a safe value")
         self.in_step = query.answered = True
         return record
 
@@ -89,20 +86,16 @@ class Dialogue:
             self._say(line)
 
     def find_step(self, probe: Query) -> None:
+        """Gets back in step: two prompt answers to `probe`, and then silence."""
         self.in_step = False
         self.set_up()
         self._exchange(probe)
         self._exchange(probe)
-        deadline = time.monotonic() + 3 * self._settings.timeout
+        deadline = time.monotonic() + LONGEST_DRAIN * self._settings.timeout
         while any(self._lines_like(self._is_answer, self._quiet_time())):
             if time.monotonic() > deadline:
-                raise NoAnswer("numbers keep coming unasked; if the device streams them, leave out `query`")
+                raise Unanswered("numbers keep coming unasked; if the device streams them, leave out `query`")
         self.in_step = not self._must_yield()
-
-    def _say(self, line: str) -> None:
-        self.listen(0)
-        self._began_earlier = bool(self._splitter.partial.strip(PROMPT.encode()))
-        self._port.write((line + self._settings.line_end).encode())
 
     def tell(self, line: str, reply: bool | str | None, kind: object, patience: float) -> bool:
         """Sends a setting, and returns whether it was acknowledged. Lines of one `kind` get like answers."""
@@ -123,6 +116,11 @@ class Dialogue:
         self._receive(seconds)
         for line in self._unclaimed():
             self._stray(line)
+
+    def _say(self, line: str) -> None:
+        self.listen(0)
+        self._began_earlier = bool(self._splitter.partial.strip(PROMPT.encode()))
+        self._port.write((line + self._settings.line_end).encode())
 
     def _acknowledged(self, reply: bool | str | None, kind: object, patience: float) -> bool:
         if isinstance(reply, str):
@@ -155,13 +153,13 @@ class Dialogue:
             instead = line
             self._stray(line)
         if instead is None:
-            raise NoAnswer(f"no answer to {shown(query.text)} within {self._settings.timeout:g} s")
+            raise Unanswered(f"no answer to {shown(query.text)} within {self._settings.timeout:g} s")
         problem = next(iter(query.extractor.extract(instead).problems.values()), None)
         cause = (
             problem
             or f"{shown(instead)} does not hold {shown(query.expect) if query.expect else 'its `key`'}"
         )
-        raise NoAnswer(f"the answer to {shown(query.text)} is no use: {cause}")
+        raise Unanswered(f"the answer to {shown(query.text)} is no use: {cause}")
 
     def _lines_like(self, test: Callable[[str], object], seconds: float) -> Iterator[str]:
         for line in self._arriving(time.monotonic() + seconds):
@@ -188,6 +186,7 @@ class Dialogue:
             self._lines.extend(self._splitter.feed(data))
 
     def _unclaimed(self) -> Iterator[str]:
+        """The lines received that may be answers: neither streamed readings, nor older than the request."""
         while self._lines:
             line = decoded(self._lines.popleft()).lstrip(PROMPT)
             began_earlier, self._began_earlier = self._began_earlier, False

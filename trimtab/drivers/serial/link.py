@@ -13,9 +13,9 @@ from trimtab.drivers.common.codecs.records import Extractor, Wanted
 from trimtab.drivers.common.codecs.values import shown
 from trimtab.drivers.common.port import BOOT_TIME, PATIENCE, Port
 from trimtab.drivers.common.reporting import complain, post
-from trimtab.drivers.common.threaded import GAVE_WAY, IDLE, ThreadedLink
+from trimtab.drivers.common.threaded import GAVE_WAY, IDLE, ThreadedLink, Unanswered
 from trimtab.drivers.serial.addresses import SerialPlan
-from trimtab.drivers.serial.dialogue import Dialogue, NoAnswer, Query
+from trimtab.drivers.serial.dialogue import Dialogue, Query
 from trimtab.drivers.serial.restarts import Restarts
 from trimtab.drivers.serial.stream import Stream
 
@@ -121,10 +121,11 @@ class SerialLink(ThreadedLink):
             port.close()
 
     def _unproven(self, elapsed: float) -> str | None:
+        """One attempt to have the device prove itself. Returns what is still wrong."""
         if self._settings.verify and not self._dialogue.in_step:
             try:
                 self._dialogue.find_step(next(self._probes))
-            except NoAnswer as error:
+            except Unanswered as error:
                 return str(error)
             return None
         self._dialogue.listen(IDLE)
@@ -140,7 +141,7 @@ class SerialLink(ThreadedLink):
         asked_at, used_to_answer = self.inbox.clock.now(), query.answered
         try:
             record = self._dialogue.ask(query)
-        except NoAnswer as error:
+        except Unanswered as error:
             if self.held_up(GRACE):
                 return
             complain(self.inbox, query.extractor.names, error)
@@ -154,7 +155,7 @@ class SerialLink(ThreadedLink):
         probe = next(working, None) or next(self._probes)
         try:
             self._dialogue.find_step(probe)
-        except NoAnswer as error:
+        except Unanswered as error:
             if not self.held_up(GRACE):
                 probe.answered, self._silences = False, self._silences + 1
                 if self._silences > 1:  # no noisy line loses so much in a row
@@ -167,6 +168,7 @@ class SerialLink(ThreadedLink):
         return self._dialogue.in_step
 
     def _suspect(self, sign: str) -> None:
+        """Takes the sign for a reboot, unless it is one of this device's habits."""
         if not self._greeting and self._restarts.believes(sign):
             self._note_reboot()
 
