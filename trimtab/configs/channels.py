@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 from trimtab.configs.fields import Settings
@@ -50,7 +50,7 @@ def read_knobs(
                 f"knobs.{title}.safe", None, "missing; with limits, say where a breach sends this knob"
             )
         knob = _knob(f"knobs.{title}", name, None if index is None else title, table, mistakes)
-        section.channels.append(Channel(knob, address, title, index))
+        section.channels.append(Channel(replace(knob, words=_words(address)), address, title, index))
     return section
 
 
@@ -59,7 +59,9 @@ def read_sensors(tables: Mapping[str, Any], kinds: Kinds, mistakes: Mistakes) ->
     for name, title, index, table, address in _members(
         "sensor", tables, SensorTable, kinds, section, mistakes
     ):
-        sensor = Sensor(name, plausible=table.range, **table.model_dump(exclude={"range"}))
+        sensor = Sensor(
+            name, plausible=table.range, words=_words(address), **table.model_dump(exclude={"range"})
+        )
         section.channels.append(Channel(sensor, address, title, index))
     return section
 
@@ -78,6 +80,9 @@ def _members(
         if len(section.names) + len(labels or [title]) > MAX_MEMBERS:
             mistakes.add(at, None, f"a rig has at most {MAX_MEMBERS} {role}s")
             mistakes.raise_any()
+        if title in section.places:
+            mistakes.add(at, None, f'"{title}" is also a member of a vector; rename one')
+            continue
         for index, own in enumerate(member_tables(at, written, labels, mistakes) if labels else [written]):
             name = f"{title}_{labels[index]}" if labels else title
             place = section.add(at, name, title if labels else None, mistakes)
@@ -110,6 +115,12 @@ def _only(written: Mapping[str, Any], model: type[Settings]) -> dict[str, Any]:
     return {key: value for key, value in written.items() if key in model.model_fields}
 
 
+def _words(address: Settings | None) -> dict[str, float]:
+    """Those of a link's `values` that a person would say. A device's "5" must not be shown for 1."""
+    values: Mapping[str, float] = getattr(address, "values", None) or {}
+    return {word: number for word, number in values.items() if any(map(str.isalpha, word))}
+
+
 def _knob(at: str, name: str, vector: str | None, table: KnobTable, mistakes: Mistakes) -> Knob:
     low, high = table.range
     grain = table.resolution
@@ -124,21 +135,19 @@ def _knob(at: str, name: str, vector: str | None, table: KnobTable, mistakes: Mi
     if max_step < least:
         remedy = f"is below resolution or dead_band, so nothing could move; use at least {least:g}"
         mistakes.add(f"{at}.max_step", max_step, remedy)
-    start = table.start
-    if grain and abs(math.remainder(start - low, grain)) > 1e-9 * grain:
-        start = low + grain * min(round((start - low) / grain), math.floor((high - low) / grain))
-    return Knob(
+    usual_tolerance = max(DEFAULT_TOLERANCE * (high - low), grain / 2)
+    knob = Knob(
         name,
         vector=vector,
         low=low,
         high=high,
-        start=start,
-        safe=start if table.safe is None else table.safe,
+        start=table.start,
+        safe=table.start,
         max_step=max_step,
-        tolerance=max(DEFAULT_TOLERANCE * (high - low), grain / 2)
-        if table.tolerance is None
-        else table.tolerance,
+        tolerance=usual_tolerance if table.tolerance is None else table.tolerance,
         **table.model_dump(
             include={"link", "resolution", "unit", "dead_band", "dwell", "writes_per_hour", "manual"}
         ),
     )
+    start = knob.legal(table.start)
+    return replace(knob, start=start, safe=start if table.safe is None else table.safe)

@@ -8,7 +8,9 @@ Verb = Literal[
     "status", "pause", "resume", "hold", "revert", "reset", "stop", "safe",
     "set", "freeze", "release", "target", "rate",
 ]  # fmt: skip
+Value = float | str | None
 Reply = dict[str, Any]  # `ok`, `error` (None when ok), and `status` for that verb
+MOST_DESCRIBED = 500  # characters
 
 
 @dataclass(frozen=True)
@@ -21,14 +23,22 @@ class Command:
     - target: target (or vector of targets) of the goal to value.
     - rate: sensor to a person's answer.
 
+    For set, freeze and rate, a value may be one of the words of its knob or question.
     `safe` goes to the safe values at once and ends the run.
     """
 
     verb: Verb
-    values: Mapping[str, float | None] = field(default_factory=dict)
+    values: Mapping[str, Value] = field(default_factory=dict)
     source: str = "operator"  # for the journal
     trial: int | None = None  # rate: the question that is being answered
     reply: Callable[[Reply], None] | None = None  # called on the loop's thread, so it must not block
+
+    def describe(self) -> str:
+        words: list[str] = [self.verb]
+        for name, value in self.values.items():
+            shown = value if value is None or isinstance(value, str) else f"{value:g}"
+            words.append(name if shown is None else f"{name}={shown}")
+        return f"{' '.join(words)[:MOST_DESCRIBED]} from {self.source}"
 
 
 class Refused(Exception):

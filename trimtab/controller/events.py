@@ -41,6 +41,7 @@ class KnobStatus(TypedDict):
     start: float
     resolution: float
     unit: str
+    words: dict[str, float]
     frozen: bool
 
 
@@ -48,6 +49,7 @@ class SensorStatus(TypedDict):
     value: float | None
     age: float | None
     unit: str
+    words: dict[str, float]
     problem: str | None
 
 

@@ -1,16 +1,18 @@
 """What the loop needs to know of a rig, with every default filled in. Durations are in seconds."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 Ending = Literal["best", "start", "safe"]
+SLACK = 1e-9  # in steps of a resolution: absorbs the rounding in 0.3 / 0.1
 
 
 def least_move(resolution: float, dead_band: float) -> float:
     """The smallest change of a knob that is both legal and written."""
     if resolution and dead_band > resolution:
-        return resolution * math.ceil(dead_band / resolution - 1e-9)
+        return resolution * math.ceil(dead_band / resolution - SLACK)
     return max(resolution, dead_band)
 
 
@@ -31,6 +33,15 @@ class Knob:
     tolerance: float = 0.0  # a read-back this close to the setpoint confirms it
     manual: bool = False  # a confirmed value that changes by itself was changed by a person
     vector: str | None = None  # the table that it shares with other knobs
+    words: Mapping[str, float] = field(default_factory=dict, hash=False)  # such as ON for 1
+
+    def legal(self, value: float) -> float:
+        """The nearest value within the range and on the resolution. One that is legal comes back as it is."""
+        value, grain = min(max(value, self.low), self.high), self.resolution
+        if not grain or abs(math.remainder(value - self.low, grain)) <= SLACK * grain:
+            return value
+        steps = min(round((value - self.low) / grain), math.floor((self.high - self.low) / grain + SLACK))
+        return min(self.low + grain * steps, self.high)
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,7 @@ class Sensor:
     optional: bool = False
     on_change: bool = False  # reports only changes, so its value holds while it is known to be alive
     context: bool = False
+    words: Mapping[str, float] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)

@@ -173,3 +173,14 @@ def test_an_operators_target_does_not_loosen_a_limit_that_is_added_later(tmp_pat
         bench.command("target", comfort=90)
     with running(state=tmp_path, goal='limits = ["room <= comfort + 5"]', **TARGET) as bench:
         assert bench.status["targets"] == {"comfort": 21}
+
+
+def test_a_knob_that_is_turned_past_its_range_by_hand_is_frozen_once():
+    with running(Device(read_back=["pump"]), pump="manual = true", method="auto") as bench:
+        bench.run_trials(3)
+        bench.wait(20)
+        bench.device.knobs["pump"] = 120
+        bench.wait(1000)
+        assert len(bench.trials) > 10
+        assert bench.device.knobs["pump"] == 120
+    assert sum("by hand" in notice for notice in bench.notices) == 1

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from tests.controller.loop.bench import LIMIT, Device, heating, running
+from tests.controller.loop.bench import LIMIT, Device, heating, rig_text, running
 from trimtab import Tuner
 from trimtab.controller.method import Estimate, Method
 from trimtab.drivers.common.clock import RealClock
@@ -452,3 +452,84 @@ def test_a_sensor_that_reports_too_seldom_for_its_max_age_gets_the_remedy():
     with running(device, room="max_age = 120", settle=1000) as bench:
         bench.wait(600)
     assert "every 210 s, set its `max_age` above that" in bench.loop.reason
+
+
+@pytest.mark.parametrize("budget", [60, 160, 200, 400])
+def test_a_budget_ends_at_the_start_if_that_won_every_pair(budget):
+    with running(tuning=f"trials = {budget}", session=scripted(lambda trial: [30, 60], [30, 60])) as bench:
+        bench.finish()
+    assert bench.device.knobs == {"valve": 40, "pump": 50}
+    assert sum("beat the tuned one" in notice for notice in bench.notices) == 1
+
+
+def test_a_step_that_was_lost_and_sent_again_still_gets_its_settle_time():
+    with running(room="max_age = 1e4") as bench:
+        bench.command("pause")
+        bench.wait(100)
+        bench.device.up = False  # and nobody has noticed yet
+        bench.command("set", valve=100)
+        bench.device.connect(False)
+        bench.wait(600)
+        bench.device.connect(True)
+        bench.wait(59)
+        assert bench.device.written("valve") == [40, 50]
+
+
+def test_safe_values_that_follow_an_outage_keep_a_budget_on_the_knobs():
+    text = rig_text(goal='limits = ["valve + pump <= 100"]').replace("safe = 0", "safe = 90")
+    with running(text=text) as bench:
+        bench.wait(10)
+        bench.device.connect(False)
+        bench.wait(600)
+        bench.device.connect(True)
+        bench.loop.tick()
+    assert [write[1:] for write in bench.device.writes[2:4]] == [("pump", 5), ("valve", 90)]
+
+
+def test_a_link_that_raises_keeps_no_other_from_its_safe_values():
+    broken, other = Device(), Device()
+
+    def links(rig, inbox):
+        inbox.link_up("other")
+        return broken.attach(rig, inbox) | {"other": other.attach(rig, inbox)["device"]}
+
+    text = rig_text(more='[links.other]\nkind = "bench"')
+    text = text.replace('pump]\nlink = "device"', 'pump]\nlink = "other"')
+    with running(broken, text=text, session={"links": links}) as bench:
+        bench.run_trials(1)
+        broken.obeys = lambda name, value: 1 / 0
+        with pytest.raises(ZeroDivisionError):
+            bench.session.run()
+    assert other.knobs["pump"] == SAFE["pump"]
+
+
+def test_a_read_back_off_the_resolution_is_not_written():
+    device = Device(read_back=["valve"])
+    device.knobs["valve"] = 37.4
+    with running(device, valve="resolution = 1") as bench:
+        bench.run_trials(1)
+    assert device.written("valve") == [37, 40]
+
+
+def test_a_device_that_takes_each_command_and_undoes_it_is_a_named_fault():
+    def plant(knobs, now):
+        if knobs["valve"] and now > device.writes[-1][0] + 20:
+            knobs["valve"] = 3
+        return heating(knobs, now)
+
+    device = Device(plant, read_back=["valve"])
+    device.knobs["valve"] = 40
+    device.writes.append((0, "valve", 40))
+    with running(device, tuning="trials = 5") as bench:
+        bench.until(lambda: bench.loop.finished, within=3600)
+    assert "valve does not keep its setting: valve was set to 40 but reads back 3" in bench.loop.reason
+
+
+def test_a_run_whose_time_is_up_ends_though_a_link_left_before_the_first_write():
+    device = Device(read_back=["valve"])
+    device.poll = lambda: None
+    with running(device, room="max_age = 1e6", session={"duration": 100}) as bench:
+        bench.loop.tick()
+        device.connect(False)
+        bench.until(lambda: bench.loop.finished, within=200)
+    assert (bench.loop.state, "the cable is out" in bench.loop.reason) == ("faulted", True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from trimtab.controller.arrays import Array
@@ -22,13 +23,14 @@ class ReadBack:
     answered: bool = False  # since that write
     confirmed: bool = False
     resends: int = 0
+    relapses: int = 0  # how often in a row it left a confirmed value sooner than a trial could end
 
 
 class Actuators:
     """The only caller of a link's writes."""
 
     def __init__(self, plan: Plan, guard: Guard, links: dict[str, Link], recorder: Recorder) -> None:
-        self._knobs, self.shadow = plan.knobs, plan.shadow
+        self._knobs, self._measure, self.shadow = plan.knobs, plan.measure, plan.shadow
         self.guard, self._links, self._recorder = guard, links, recorder
         self.index = {knob.name: index for index, knob in enumerate(plan.knobs)}
         self._own_links = {knob.link: links[knob.link] for knob in plan.knobs}
@@ -47,6 +49,7 @@ class Actuators:
         self._unconfirmed: set[int] = set()
         self._intended: tuple[Move, int] | None = None  # and the ticket that it waits for
         self._safe_sent_at: float | None = None
+        self._safe_order: list[int] = []  # it keeps the limits on the knobs, so late writes follow it too
         self.live = False  # nothing but a safe value is written before `begin`
         self.disturbances = 0  # counts the times that the plant may not have had the applied setting
         self.fault: str | None = None
@@ -86,6 +89,9 @@ class Actuators:
             jump = abs(seen.value - self.guard.applied[index]) > knob.max_step + knob.tolerance
             if math.isfinite(seen.value) and (jump or index not in known):
                 self.guard.adopt(index, seen.value)
+        for index, (knob, value) in enumerate(zip(self._knobs, self.guard.applied.tolist(), strict=True)):
+            if value not in (knob.safe, knob.legal(value)):
+                self.guard.adopt(index, knob.legal(value))
         if not self.guard.keeps_limits(self.guard.applied):  # a limit is new, or a knob was turned meanwhile
             self.make_safe(now)
             return
@@ -103,6 +109,8 @@ class Actuators:
             step = self.guard.toward(target, now)
             if not isinstance(step, Move):
                 return step
+            for index in self.read_backs.keys() & step.knobs:
+                self.read_backs[index].relapses = 0
             self._intend(step, now)
         return wait
 
@@ -111,8 +119,9 @@ class Actuators:
             return
         move = self.guard.to_safety()
         if self.is_safe:
-            move = Move(move.setting, self._unchecked)
+            move = self._in_safe_order(self._unchecked)
         else:
+            self._safe_order = move.knobs
             move = Move(move.setting, [index for index in move.knobs if not self._spared(index)])
             self._recorder.going_safe(self.guard.intent(move, now), now)
             self.disturbances += 1
@@ -153,26 +162,47 @@ class Actuators:
         seen, knob = self.read_backs.get(index), self._knobs[index]
         if not seen or not math.isfinite(value) or at < seen.written_at:
             return
+        matched = self._matches(index)
         seen.value, seen.answered = value, True
         if self._matches(index):
             if index in self._unconfirmed:
                 self._confirm(index)
-        elif seen.confirmed:
-            self.disturbances += 1
-            if knob.manual and not self.is_safe:
-                self._intended = None
-                self.guard.adopt(index, value)
-                self._recorder.batch.intent = self.guard.intent(Move(self.guard.applied, []), at)
-                self.on_override(knob, float(self.guard.applied[index]))
-            else:
-                seen.confirmed = False
-                self._owed.add(index)
-                self._recorder.notice("link", self._mismatch(index) + "; sending it again")
+        elif seen.confirmed and (self.is_safe or not knob.manual):
+            self._relapsed(index, at)
+        # A knob that a person has left past the end of its range goes on differing, and that is no news.
+        elif seen.confirmed and (
+            matched or min(max(value, knob.low), knob.high) != self.guard.applied[index]
+        ):
+            self._turned_by_hand(index, at)
+
+    def _turned_by_hand(self, index: int, at: float) -> None:
+        self.disturbances += 1
+        self._intended = None
+        self.guard.adopt(index, self.read_backs[index].value)
+        self._recorder.batch.intent = self.guard.intent(Move(self.guard.applied, []), at)
+        self.on_override(self._knobs[index], float(self.guard.applied[index]))
+
+    def _relapsed(self, index: int, at: float) -> None:
+        seen, mismatch = self.read_backs[index], self._mismatch(index)
+        soon = at < seen.written_at + self.patience + self.guard.step_time + self._measure
+        seen.confirmed, seen.relapses = False, seen.relapses + 1 if soon else 0
+        self.disturbances += 1
+        self._owed.add(index)
+        if seen.relapses > RESENDS and not self.fault:
+            name, seen.relapses = self._knobs[index].name, 0
+            self.fault = f"{name} does not keep its setting: {mismatch}. Does something else control it?"
+        else:
+            self._recorder.notice("link", f"{mismatch}; sending it again")
+
+    def _in_safe_order(self, knobs: Iterable[int]) -> Move:
+        wanted = set(knobs)
+        return Move(self.guard.applied, [index for index in self._safe_order if index in wanted])
 
     def _spared(self, index: int) -> bool:
         """A knob that wears is not told again to be where it is known to be."""
         knob, there = self._knobs[index], self.guard.applied[index] == self.guard.safe[index]
-        sure = self.read_backs[index].confirmed if index in self.read_backs else index not in self._owed
+        seen = self.read_backs.get(index)
+        sure = seen.confirmed and self._matches(index) if seen else index not in self._owed
         return bool(knob.dwell or knob.writes_per_hour) and self.live and bool(there) and sure
 
     def _leave_safety(self, now: float) -> None:
@@ -221,12 +251,10 @@ class Actuators:
     def _resend(self, now: float) -> Wait | None:
         turns = {index: self.guard.next_write(index) for index in sorted(self._owed.difference(self._away))}
         if knobs := [index for index, turn in turns.items() if turn.until <= now or self.is_safe]:
-            self._owed.difference_update(knobs)
-            move = Move(self.guard.applied, knobs)
             if self.is_safe:
-                self._send(move, now)
+                self._send(self._in_safe_order(knobs), now)
             elif not self.shadow:
-                self._intend(move, now)
+                self._intend(Move(self.guard.applied, knobs), now)
         return min((turn for index, turn in turns.items() if index in self._owed), default=None)
 
     def _intend(self, move: Move, now: float) -> None:
@@ -253,8 +281,9 @@ class Actuators:
             if seen := self.read_backs.get(index):
                 seen.written_at, seen.answered, seen.confirmed = now, False, False
                 self._unconfirmed.add(index)
-        for name, batch in by_link.items():
-            link = self._links[name]
-            (link.write_safe if self.is_safe else link.write)(batch)
-            if link.read_back:
-                link.poll()
+        with ExitStack() as writes:  # makes every call, last added first, even if one of them raises
+            for name in reversed(by_link):
+                link = self._links[name]
+                if link.read_back:
+                    writes.callback(link.poll)
+                writes.callback(link.write_safe if self.is_safe else link.write, by_link[name])

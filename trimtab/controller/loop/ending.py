@@ -35,20 +35,22 @@ class Ending:
         self.done = False
 
     def ramp(self, now: float) -> tuple[State, Wait]:
-        if self._asked and not self._actuators.live and self._equipment.down():
-            return self._finish("stopped", f"{self._reason}, before any knob was written")
         if self._actuators.shadow:
             return self._finish("stopped", f"{self._reason}; this was a shadow run, so nothing was written")
+        starting = self._equipment.start_up(now)
+        unstarted = starting.reason if starting and starting.until == math.inf else None
+        if unstarted and self._asked:
+            return self._finish("stopped", f"{self._reason}, before any knob was written")
         name = self._aims.resolve(self._at_end)
         arrived = f"{self._reason}; the knobs are at the {name} setting"
         if name == "start" and self._aims.fell_back:
             arrived += ", which did better than the tuned one"
-        wait = self._equipment.start_up(now) or self._choose(now) or self._move(name, now)
+        wait = starting or self._choose(now) or self._move(name, now)
         if name == "safe" and self._actuators.is_safe:
             return self.deliver_safe_values("stopped", arrived, now)
         if not wait:
             return self._finish("stopped", arrived)
-        away = self._actuators.unreachable if self._actuators.live else None
+        away = self._actuators.unreachable if self._actuators.live else unstarted
         self._away_since = min(self._away_since, now) if away else math.inf
         if now >= self._away_since + CONNECT_TIME:
             self._actuators.make_safe(now)

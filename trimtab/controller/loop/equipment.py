@@ -42,7 +42,7 @@ class Equipment:
         step_time = learned if plan.settle is None else plan.settle
         self.guard = Guard(plan.knobs, step_time, goal.knob_excess if goal.knob_limits else None)
         if last:
-            self.guard.resume(last)
+            self.guard.resume(last, now)
         self._known = set(np.flatnonzero(~np.isnan(last.setting)).tolist()) if last else set()
         self.actuators = Actuators(plan, self.guard, links, recorder)
         self.sensors = Sensors(plan, links, now)

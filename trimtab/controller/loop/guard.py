@@ -3,21 +3,18 @@
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from trimtab.controller.arrays import Array
 from trimtab.controller.goal import ROUNDING
+from trimtab.controller.grid import Grid
 from trimtab.controller.plan import Knob
 from trimtab.controller.records import Intent
 
-if TYPE_CHECKING:
-    from trimtab.controller.grid import Grid
-
 HOUR = 3600.0
-HALVINGS = 6
+HALVINGS = 6  # of a step that a limit on the knobs does not allow
 
 
 class Move(NamedTuple):
@@ -47,7 +44,8 @@ class Guard:
 
         self._knobs = knobs
         self._low, self._high = column("low"), column("high")
-        self._max_step, self._resolution = column("max_step"), column("resolution")
+        self._max_step = column("max_step")
+        self._grid = Grid(self._low, self._high, self._max_step, column("resolution"))
         self.start, self.safe = column("start"), column("safe")
         self.step_time = step_time  # a knob covers at most `max_step` in this long
         self.applied = self.start.copy()
@@ -63,18 +61,13 @@ class Guard:
             i: deque[float](maxlen=k.writes_per_hour) for i, k in enumerate(knobs) if k.writes_per_hour
         }
 
-    @cached_property
-    def _grid(self) -> "Grid":
-        from trimtab.controller.grid import Grid  # it brings numba, which safe values and resends do without
-
-        return Grid(self._low, self._high, self._max_step, self._resolution)
-
-    def resume(self, intent: Intent) -> None:
+    def resume(self, intent: Intent, now: float) -> None:
         """Downtime is unknown, so none is assumed: the last run's moves still count."""
         for knob in np.flatnonzero(~np.isnan(intent.setting)).tolist():
             self.adopt(knob, intent.setting[knob])
             self._moved_at[knob] = self._turned_at[knob] = intent.uptime
-        self._lowest[:], self._highest[:] = -math.inf, math.inf  # how far they had just come is not stored
+            if now < intent.uptime + self.step_time:  # how far it had just come is not stored
+                self._lowest[knob], self._highest[knob] = -math.inf, math.inf
         for knob, times in self._writes.items():
             times.extend(intent.recent_writes.get(self._knobs[knob].name, ()))
 
@@ -140,7 +133,8 @@ class Guard:
     def wrote(self, move: Move, now: float) -> None:
         knobs = np.array(move.knobs, dtype=np.intp)
         before, after = self.applied[knobs], move.setting[knobs]
-        rested = self._moved_at[knobs] + self.step_time <= now
+        # A value that is sent again may be reaching its device only now, so its step still counts.
+        rested = (self._moved_at[knobs] + self.step_time <= now) & (before != after)
         self._lowest[knobs] = np.minimum(np.where(rested, before, self._lowest[knobs]), after)
         self._highest[knobs] = np.maximum(np.where(rested, before, self._highest[knobs]), after)
         self._moved_at[knobs] = now

@@ -132,9 +132,9 @@ class Loop:
         try:
             if verb in ("stop", "safe"):
                 self.asked_to_end = True
-                self._end(f"stopped by {command.source}", now)
+                self._end(f"ended by {command.source}", now)
                 if verb == "safe":
-                    self._abort = f"stopped by {command.source}; " + (
+                    self._abort = f"ended by {command.source}; " + (
                         "nothing was written" if self.plan.shadow else "the knobs are at the safe setting"
                     )
             elif self._ending:
@@ -143,8 +143,7 @@ class Loop:
                 self._operator.execute(command)
         except Refused as refusal:
             return {"ok": False, "error": str(refusal)}
-        values = [name if value is None else f"{name}={value:g}" for name, value in command.values.items()]
-        self._recorder.notice("command", f"{' '.join([verb, *values])[:500]} from {command.source}")
+        self._recorder.notice("command", command.describe())
         return {"ok": True, "error": None}
 
     def _end(self, reason: str, now: float) -> None:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from trimtab.controller.commands import Command, Refused
+from trimtab.controller.commands import Command, Refused, Value
 from trimtab.controller.goal import Goal
 from trimtab.controller.loop.adviser import Adviser
 from trimtab.controller.loop.aims import Aims
@@ -68,12 +69,13 @@ class Operator:
         if self._counsel.fault:
             self._counsel.start_again()
 
-    def _named(self, values: Mapping[str, float | None]) -> dict[str, float]:
+    def _named(self, values: Mapping[str, Value]) -> dict[str, float]:
         """By single knobs, with None as the value that is applied now."""
         named = {}
-        for name, value in values.items():
+        for name, given in values.items():
             for index in _places("knob", name, self._knob_places):
                 knob = self._plan.knobs[index]
+                value = _number(knob.name, given, knob.words)
                 if value is not None and not knob.low <= value <= knob.high:
                     raise Refused(
                         f"{value:g} is outside the range of {knob.name}, {knob.low:g} to {knob.high:g}"
@@ -116,13 +118,13 @@ class Operator:
         self._freeze(self._memo.frozen | {knob.name: value})
         self._recorder.remember(self._memo)
 
-    def _target(self, values: Mapping[str, float | None]) -> None:
+    def _target(self, values: Mapping[str, Value]) -> None:
         goal, targets = self._goal, self._goal.targets.copy()
         if not values:
             raise Refused("target needs a name and a value")
         for name, value in values.items():
             places = _places("target", name, goal.target_places)
-            if value is None or not math.isfinite(value):
+            if value is None or isinstance(value, str) or not math.isfinite(value):
                 raise Refused(f"target {name} needs a finite number")
             if not goal.targets_in_limits().isdisjoint(places):
                 raise Refused(f"a limit depends on {name}, so only the rig file can change it")
@@ -145,7 +147,25 @@ class Operator:
         name = next(iter(command.values), "")
         if name not in people and len(set(people.values())) > 1:
             raise Refused(f'"{name}" is not a person\'s sensor; {suggest(name, people)}')
-        people.get(name, next(iter(people.values()))).rate(command)
+        link = people.get(name, next(iter(people.values())))
+        asked = [
+            question for question in link.questions() if name not in people or question["sensor"] == name
+        ]
+        words = {word: number for question in asked for word, number in question["choices"].items()}
+        if not asked and any(isinstance(value, str) for value in command.values.values()):
+            raise Refused("no question is open")
+        answers = {key: _number(key or "the answer", value, words) for key, value in command.values.items()}
+        link.rate(replace(command, values=answers))
+
+
+def _number(name: str, value: Value, words: Mapping[str, float]) -> float | None:
+    if not isinstance(value, str):
+        return value
+    for word, number in words.items():
+        if word.casefold() == value.strip().casefold():
+            return number
+    choices = f"{', '.join(words)} or a number" if words else "a number such as 21.5"
+    raise Refused(f'{name} takes {choices}, not "{value[:100]}"')
 
 
 def _places(what: str, name: str, known: Mapping[str, Sequence[int]]) -> list[int]:

@@ -27,7 +27,8 @@ class Gauge:
     gap: float = math.inf  # between the last two valid readings
     # The window of the trial under way.
     counted_from: float | None = None
-    area: float = 0.0
+    first: float = math.nan
+    area: float = 0.0  # above `first`, so that the mean of equal readings is exactly that reading
     area_until: float = 0.0
 
     def take(self, reading: float, at: float, window: float) -> None:
@@ -44,15 +45,15 @@ class Gauge:
             if at < self.counted_from:  # the late answer to a query from before the plant had settled
                 return
             level = self.value if self.sensor.on_change else (self.value + reading) / 2
-            self.area += level * max(at - self.area_until, 0)
+            self.area += (level - self.first) * max(at - self.area_until, 0)
             self.area_until = max(at, self.area_until)
-        elif at >= window:
-            self.count_from(at)
         self.gap = at - self.at
         self.value, self.at, self.problem, self.fresh_until = reading, at, None, at + self.max_age
+        if self.counted_from is None and at >= window:
+            self.count_from(at)
 
     def count_from(self, time: float) -> None:
-        self.counted_from, self.area, self.area_until = time, 0.0, time
+        self.counted_from, self.first, self.area, self.area_until = time, self.value, 0.0, time
 
     def holds(self) -> bool:
         """Whether silence means that the value has not changed."""
@@ -67,7 +68,8 @@ class Gauge:
             return math.nan
         if self.area_until <= self.counted_from:
             return self.value
-        return (self.area + self.value * (now - self.area_until)) / (now - self.counted_from)
+        area = self.area + (self.value - self.first) * (now - self.area_until)
+        return self.first + area / (now - self.counted_from)
 
 
 def default_max_age(sensor: Sensor, link: Link, plan: Plan) -> float:

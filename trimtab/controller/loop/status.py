@@ -62,6 +62,7 @@ def describe(loop: "Loop") -> Status:
                 "start": knob.start,
                 "resolution": knob.resolution,
                 "unit": knob.unit,
+                "words": dict(knob.words),
                 "frozen": knob.name in memo.frozen,
             }
             for knob in plan.knobs
@@ -71,12 +72,14 @@ def describe(loop: "Loop") -> Status:
                 "value": known(gauge.value),
                 "age": known(max(now - gauge.at, 0.0)),
                 "unit": gauge.sensor.unit,
+                "words": dict(gauge.sensor.words),
                 "problem": gauge.problem or ("stale" if gauge.stale(now) else None),
             }
             for name, gauge in equipment.sensors.by_name.items()
         },
         limits=[
-            LimitStatus(limit=label, margin=known(-past)) for label, past in zip(labels, excess, strict=True)
+            LimitStatus(limit=label, margin=known(0 - past))
+            for label, past in zip(labels, excess, strict=True)
         ],
         targets=loop.goal.named_targets(),
         links=dict(equipment.link_problems),

@@ -259,10 +259,17 @@ class Trials:
             self.price_start()
         self.recheck.measured(trial, self.count)
         if trial.kind != "probe" and not memo.half_pair and self._goal.kind == "cost":
-            memo.fallback_until = None
-            if self.recheck.start_is_better():
-                memo.fallback_until = now + REST * (now - self._arrived_at)
-                costs = f"{len(memo.gains)} comparisons in a row"
-                self._recorder.notice("fallback", f"the start setting beat the tuned one in {costs}")
-                memo.gains = []
+            self._judge_fallback(now)
         self._recorder.remember(memo)
+
+    def _judge_fallback(self, now: float) -> None:
+        memo = self._memo
+        if not self.recheck.start_is_better():
+            memo.fallback_until = None
+            return
+        if memo.fallback_until is None:
+            pairs = f"{len(memo.gains)} comparisons in a row"
+            self._recorder.notice("fallback", f"the start setting beat the tuned one in {pairs}")
+        memo.fallback_until = now + REST * (now - self._arrived_at)
+        if self._plan.trials is None:  # after its rest, a tracking run is judged afresh
+            memo.gains = []
