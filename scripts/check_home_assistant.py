@@ -33,6 +33,14 @@ sensors.room = {{ link = "plant", command = "echo 20.5", unit = "°C" }}
 goal = {{ minimize = "(room + valve / 10 - comfort)**2", targets.comfort = 21 }}
 trial.settle = "200ms"
 supervision = {{ link = "broker", allow = {allow} }}
+
+[knobs.mode]
+link = "broker"
+topic = "mode"
+range = [0, 1]
+start = 0
+resolution = 1
+values = {{ eco = 0, boost = 1 }}
 """
 
 
@@ -98,7 +106,7 @@ async def check(hass: core.HomeAssistant, folder: Path, broker: Broker) -> None:
         found = hass.states.get(entity(name))
         return found.state if found else None
 
-    async def call(name: str, service: str, **data: float) -> None:
+    async def call(name: str, service: str, **data: float | str) -> None:
         await hass.services.async_call(name.split(".")[0], service, {"entity_id": entity(name)} | data, True)
 
     with running(folder, broker, "tiny", ["set", "reset"]):
@@ -117,6 +125,10 @@ async def check(hass: core.HomeAssistant, folder: Path, broker: Broker) -> None:
         await expect("a number sets a knob", lambda: state("number.valve") in ("33", "33.0"))
         await call("number.tiny", "set_value", value=0.25)
         await expect("so does one that is rescaled", lambda: state("number.tiny") == "0.25")
+        for word in ("boost", "eco"):
+            await call("select.mode", "select_option", option=word)
+            await expect(f"a select sets a knob to {word}", lambda word=word: state("select.mode") == word)
+        await expect("its best value is a word", lambda: state("sensor.mode_best") in ("eco", "boost"))
         await asyncio.to_thread(broker.restart)
         await expect("the broker's crash is noticed", lambda: state("sensor.state") == "unavailable")
         await expect("the rig returns after it", lambda: state("sensor.state") != "unavailable")

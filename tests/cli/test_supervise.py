@@ -1,15 +1,10 @@
 import pytest
-from typer.testing import CliRunner
 
+from tests.cli.commands import trimtab
 from tests.supervision.examples import status
-from trimtab.cli.app import build
 from trimtab.errors import BadInput, TrimtabError
 from trimtab.supervision.gate import Gate
 from trimtab.supervision.local import LocalServer
-
-
-def cli(*words):
-    return CliRunner().invoke(build(), [str(word) for word in words], catch_exceptions=False).stdout
 
 
 @pytest.fixture
@@ -22,7 +17,7 @@ def received(tmp_path):
             {"ok": True, "error": None, "status": status(agents={"east": {"problem": "silent", "age": 200}})}
         )
 
-    server = LocalServer(tmp_path, Gate(obey, "the control socket", people=["liking"]))
+    server = LocalServer(tmp_path, Gate(obey, "a local operator", people=["liking"]))
     yield commands
     server.close(status())
 
@@ -35,6 +30,11 @@ def received(tmp_path):
         ("set valve -3", {"valve": -3}),
         ("freeze valve pump", {"valve": None, "pump": None}),
         ("freeze valve=3 pump", {"valve": 3, "pump": None}),
+        ("set fan=ON", {"fan": "ON"}),
+        ("set fan ON", {"fan": "ON"}),
+        ("freeze valve 3", {"valve": 3}),
+        ("release valve east-pump", {"valve": None, "east-pump": None}),
+        ("rate better", {"liking": "better"}),
         ("release", {}),
         ("target comfort 19.5", {"comfort": 19.5}),
         ("rate -1", {"liking": -1}),
@@ -42,7 +42,7 @@ def received(tmp_path):
 )
 def test_verbs(tmp_path, received, line, values):
     verb, *words = line.split()
-    cli(verb, "hall.toml", *words, "--state", tmp_path)
+    trimtab(verb, "hall.toml", *words, "--state", tmp_path)
     assert received == [(verb, values)]
 
 
@@ -50,7 +50,7 @@ def test_verbs(tmp_path, received, line, values):
     ("line", "cause"),
     [
         ("set", "KNOB=VALUE"),
-        ("set valve=21,5", "21.5"),
+        ("target comfort=21,5", "finite number"),
         ("set valve=nan", "finite"),
         ("release --al", "--al"),
     ],
@@ -58,12 +58,12 @@ def test_verbs(tmp_path, received, line, values):
 def test_mistakes_send_nothing(tmp_path, received, line, cause):
     verb, *words = line.split()
     with pytest.raises(BadInput, match=cause):
-        cli(verb, "hall.toml", *words, "--state", tmp_path)
+        trimtab(verb, "hall.toml", *words, "--state", tmp_path)
     assert not received
 
 
 def test_status_explains_itself(tmp_path, received):
-    text = " ".join(cli("status", "hall.toml", "--state", tmp_path).split())
+    text = " ".join(trimtab("status", "hall.toml", "--state", tmp_path).stdout.split())
     for part in ("hall: tuning settling (for 30 s", "next in 10 min", "estimated gain 6", "valve 40 % 55"):
         assert part in text
     assert "room 20.5 °C 3 s" in text
@@ -73,8 +73,8 @@ def test_status_explains_itself(tmp_path, received):
 @pytest.mark.parametrize("verb", ["status", "pause", "reset"])
 def test_without_a_run(tmp_path, verb):
     with pytest.raises(BadInput, match="no such file"):
-        cli(verb, tmp_path / "hall.toml")
+        trimtab(verb, tmp_path / "hall.toml")
     (tmp_path / "hall.toml").touch()
     with pytest.raises(TrimtabError, match="trimtab run"):
-        cli(verb, tmp_path / "hall.toml")
+        trimtab(verb, tmp_path / "hall.toml")
     assert not (tmp_path / "hall.state").exists()

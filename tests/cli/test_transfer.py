@@ -112,7 +112,7 @@ SAVED = {
 def test_a_file_as_people_save_it_reads_like_a_clean_one(hall, form):
     hall.take(SAVED[form])
     assert hall.rows() == ROWS
-    assert "Imported 0 rows; 2 were" in hall.take(CLEAN).stdout
+    assert "Imported 0 rows; the journal already had 2" in hall.take(CLEAN).stdout
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ def test_rows_that_teach_nothing_are_left_out_and_named(hall):
 def test_repeated_measurements_all_count_and_a_grown_file_adds_only_its_new_rows(hall):
     text = "seconds,time,valve,room,watts\n1,0,40,21,1\n2,40000,40,21,1\n"
     assert "Imported 2 rows." in hall.take(text).stdout
-    assert "Imported 1 row; 2 were" in hall.take(text + "3,80000,40,21,1\n").stdout
+    assert "Imported 1 row; the journal already had 2" in hall.take(text + "3,80000,40,21,1\n").stdout
     assert [row["time"] for row in hall.table()] == ["", "", ""]
 
 
@@ -185,6 +185,11 @@ def test_an_export_round_trips_and_warm_starts_another_run(tmp_path):
         assert theirs | {"trial": ours["trial"], "cost": ours["cost"]} == ours
     warm = json.loads(trimtab("run", second.rig, "--trials", 3, "--json").stdout)
     assert warm["trials"] == 3 and warm["best_cost"] < tuned["start_cost"] / 4
+
+
+def test_an_export_has_no_dust(hall):
+    hall.take(f"valve,room,watts\n40,{184 * 0.1},0.123456789012345\n")
+    assert [(row["room"], row["watts"]) for row in hall.table()] == [("18.4", "0.123456789012345")]
 
 
 def test_a_failed_trial_survives_the_round_trip(hall):

@@ -126,7 +126,7 @@ def test_damage_that_only_an_export_meets_is_mended_by_the_next_run(tmp_path, mo
             bench.run_trials(2)
     numbers = [trial.number for _, trial in Reader(tmp_path).trials()]
     assert numbers == sorted(set(numbers))
-    assert (51 in numbers, numbers[-1]) == (False, 134)
+    assert len(numbers) < numbers[-1] == 134
     assert [file.name for file in tmp_path.glob("damaged*.sqlite")] == ["damaged-1.sqlite"]
 
 

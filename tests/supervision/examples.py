@@ -3,7 +3,9 @@
 import numpy as np
 
 from trimtab.controller.events import Trial
+from trimtab.controller.plan import Knob
 
+VALVE = Knob("valve", "broker", low=0, high=100, start=0, safe=0, max_step=10)
 QUESTION = {
     "sensor": "liking",
     "trial": 4,
@@ -13,7 +15,19 @@ QUESTION = {
 
 
 def knob(low=0, high=100, **changes):
-    return {"low": low, "high": high, "start": low, "resolution": 0, "unit": "%", "frozen": False} | changes
+    usual = {"start": low, "resolution": 0, "unit": "%", "frozen": False, "words": {}}
+    return {"low": low, "high": high} | usual | changes
+
+
+def worded(**changes):
+    """The status of a rig whose knob and sensor have words for their values."""
+    return status(
+        applied={"fan": 1.0},
+        best={"fan": 0.0},
+        knobs={"fan": knob(0, 1, resolution=1, unit="", words={"OFF": 0.0, "ON": 1.0})},
+        sensors={"window": {"value": 0.0, "age": 3.0, "unit": "", "problem": None, "words": {"shut": 0.0}}},
+        **changes,
+    )
 
 
 def status(**changes):

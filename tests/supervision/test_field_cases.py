@@ -6,11 +6,10 @@ import sys
 from itertools import pairwise
 
 import pytest
-from typer.testing import CliRunner
 
 from tests.brokers import wait_for
+from tests.cli.commands import trimtab
 from tests.supervision.runs import Run
-from trimtab.cli.app import build
 from trimtab.errors import BadInput
 from trimtab.journal.reader import Reader
 
@@ -18,7 +17,7 @@ START = {"valve_east": 20, "valve_west": 20}
 
 
 def cli(verb, run, *words):
-    return CliRunner().invoke(build(), [verb, str(run.rig), *words], catch_exceptions=False).stdout
+    return trimtab(verb, run.rig, *words).stdout
 
 
 def status(run):
@@ -46,6 +45,8 @@ def test_from_the_command_line(run, hall):
 
     with pytest.raises(BadInput, match="0 to 100"):
         cli("set", run, "valve_east=101")
+    with pytest.raises(BadInput, match=r"a number such as 21\.5"):
+        cli("set", run, "valve_east=21,5")
     cli("set", run, "valve=70")
     wait_for(lambda: set(hall.valves.values()) == {70})
     assert max(abs(a - b) for writes in hall.writes.values() for a, b in pairwise(writes)) <= 10 + 1e-6

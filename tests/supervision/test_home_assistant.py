@@ -6,7 +6,7 @@ import re
 import jinja2
 import pytest
 
-from tests.supervision.examples import knob, status
+from tests.supervision.examples import knob, status, worded
 from trimtab.supervision.gate import decode, parse, permission
 from trimtab.supervision.home_assistant import MAX_EACH, config_topic, discovery, removal
 from trimtab.supervision.wire import encode
@@ -62,6 +62,17 @@ def test_any_knob_becomes_a_number_that_home_assistant_takes(name, high):
     assert value == pytest.approx(number["max"] / 2)
     command = parse(decode(rendered(number["command_template"], value=value).encode()))
     assert command.values == {name: pytest.approx(high / 2)}
+
+
+def test_a_knob_with_words_is_a_select():
+    found = entities(worded())
+    fan = found["fan"]
+    assert (fan["platform"], fan["options"]) == ("select", ["OFF", "ON"])
+    shown = [rendered(found[name]["value_template"], value_json=worded()) for name in ("fan", "fan best")]
+    assert shown == ["ON", "OFF"]
+    assert rendered(fan["value_template"], value_json=status()) == "None"
+    assert parse(decode(rendered(fan["command_template"], value="OFF").encode())).values == {"fan": "OFF"}
+    assert entities(worded(), allow=())["fan"]["device_class"] == "enum"
 
 
 def test_rigs_with_alike_names_are_different_devices():

@@ -12,7 +12,7 @@ from trimtab.supervision.gate import Gate
 from trimtab.supervision.local import SOCKET, LocalServer, NoRun, request, watched_folder
 
 PAUSE = json.dumps({"command": "pause", "id": 1}).encode()
-OBLIGING = Gate(lambda command: command.reply({"ok": True}), "the control socket")
+OBLIGING = Gate(lambda command: command.reply({"ok": True}), "a local operator")
 
 
 @pytest.mark.parametrize("name", ["state", "ü" * 100])
@@ -41,7 +41,7 @@ def test_idle_and_oversized_clients_hold_nobody_up(tmp_path, monkeypatch):
 
 def test_a_run_that_hangs_or_ends_leaves_no_client_waiting(tmp_path):
     unanswered = []
-    server = LocalServer(tmp_path, Gate(unanswered.append, "the control socket"))
+    server = LocalServer(tmp_path, Gate(unanswered.append, "a local operator"))
     with pytest.raises(TrimtabError, match="does not answer"):
         request(tmp_path, PAUSE, timeout=0.05)
     with ThreadPoolExecutor() as pool:

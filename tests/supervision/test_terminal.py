@@ -13,7 +13,7 @@ import pytest
 from rich.console import Console
 
 from tests.brokers import wait_for
-from tests.supervision.examples import QUESTION, knob, status, trial
+from tests.supervision.examples import QUESTION, VALVE, knob, status, trial, worded
 from trimtab.controller.events import Notice
 from trimtab.supervision.gate import Gate
 from trimtab.supervision.terminal import log, output
@@ -28,7 +28,7 @@ from trimtab.supervision.terminal.live import LiveView
 
 os.login_tty(os.dup(0))
 status, commands = json.loads(sys.argv[1]), queue.SimpleQueue()
-view = LiveView(2, 0, Gate(commands.put, "the terminal"))
+view = LiveView(2, 0, [], Gate(commands.put, "the terminal"))
 view.tick(lambda: status, True)
 command = commands.get(timeout=60)
 view.close(status)
@@ -46,7 +46,7 @@ def test_log_lines(tmp_path, monkeypatch):
     monkeypatch.setattr(log, "LONG_WAIT", 0)
     path = tmp_path / "log"
     with path.open("w") as file:
-        lines = log.LogLines(file.fileno(), ["valve"])
+        lines = log.LogLines(file.fileno(), [VALVE])
         lines.trial(trial(7, 2.5))
         lines.notice(Notice(1e9, "link", "the board said \x1b[2J\nhello"))
         logging.getLogger("trimtab").warning("the broker is away")
@@ -58,7 +58,7 @@ def test_log_lines(tmp_path, monkeypatch):
         "trial 7: cost 2.5  valve=7",
         "the board said  [2J hello",
         "the broker is away",
-        "liking: How does it sound? Use `trimtab rate` (-1: worse, 1: better)",
+        "liking: How does it sound? Use `trimtab rate` (worse, better)",
         "settling",
     ]
 
@@ -67,7 +67,9 @@ def test_log_lines(tmp_path, monkeypatch):
 def test_a_stalled_reader_does_not_stall_the_loop(terminal, monkeypatch):
     monkeypatch.setattr(output, "LAST_WORDS", 0.1)
     reading, writing = pty.openpty() if terminal else os.pipe()
-    view = LiveView(writing, writing, Gate(print, "")) if terminal else log.LogLines(writing, ["valve"])
+    view = (
+        LiveView(writing, writing, [VALVE], Gate(print, "")) if terminal else log.LogLines(writing, [VALVE])
+    )
 
     def is_stalled():
         for _ in range(100):
@@ -116,6 +118,10 @@ def test_the_view_shows_users_text_as_text():
     assert "\x1b" not in screen
 
 
+def test_the_view_shows_words():
+    assert all(word in drawn(worded()) for word in ("ON", "OFF", "shut"))
+
+
 @pytest.mark.parametrize("width", [50, 80, 200])
 def test_a_thousand_knobs_fit_the_screen(width):
     screen = drawn(status(knobs={f"v{n}": knob(3, 3) for n in range(1000)}, questions=[QUESTION]), width)
@@ -127,7 +133,7 @@ def test_a_thousand_knobs_fit_the_screen(width):
 def test_every_goal_and_a_shadow_run_s_proposal_are_shown(tmp_path, terminal):
     with (tmp_path / "log").open("w") as file:
         out = file.fileno()
-        view = LiveView(out, out, Gate(print, "")) if terminal else log.LogLines(out, ["valve"])
+        view = LiveView(out, out, [VALVE], Gate(print, "")) if terminal else log.LogLines(out, [VALVE])
         view.trial(replace(trial(7), goals=[0, 2.5], proposed=[12]))
         view.close(status())
     wait_for(lambda: "trial 7: goals 0, 2.5  would try valve=12" in (tmp_path / "log").read_text())

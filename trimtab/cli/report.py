@@ -7,7 +7,7 @@ import typer
 
 from trimtab.cli.options import RigArgument, StateOption, state_folder
 from trimtab.cli.progress import progress
-from trimtab.errors import BadInput, TrimtabError
+from trimtab.errors import BadInput
 
 OutputOption = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE.html", help="The page. [default: RIG.html]")
@@ -18,7 +18,7 @@ def report(rig: RigArgument, state: StateOption = None, output: OutputOption = N
     """Write a page that shows whether tuning helped."""
     from trimtab.cli.wiring import load
     from trimtab.journal.reader import Reader
-    from trimtab.supervision.local import current_status
+    from trimtab.supervision.local import NeverRun, current_status
     from trimtab.supervision.report.page import Report
 
     loaded, folder = load(rig), state_folder(rig, state)
@@ -27,9 +27,9 @@ def report(rig: RigArgument, state: StateOption = None, output: OutputOption = N
     if output.suffix.lower() not in (".html", ".htm") or not output.parent.is_dir():
         raise BadInput(f"--output {output}: name a .html file in a folder that exists")
     with Reader(folder) as reader:
-        if not reader.count() and not reader.status():
-            raise TrimtabError(f"No run has kept its journal in {folder} yet. `trimtab run` starts one.")
         status = current_status(folder) if reader.status() else None
+        if not (status or reader.count()):
+            raise NeverRun(folder)
         arguments = [str(rig), *(["--state", str(state)] if state else [])]
         with progress("Reading the journal", reader.count()) as advance:
             page = Report(loaded, reader, status, arguments, advance).html()

@@ -52,19 +52,22 @@ def _values(verb: Verb, words: list[str]) -> dict[str, Any]:
         return {}
     if options := [word for word in words if word.startswith("--")]:
         raise BadInput(f"No such option: {options[0]}")
-    if verb == "rate" and len(words) == 1 and "=" not in words[0]:
-        return {"value": _number(words[0])}
-    if len(words) == 2 and "=" not in "".join(words) and not words[1].isidentifier():
-        words = ["=".join(words)]
+    if not any("=" in word for word in words):
+        if verb == "rate" and len(words) == 1:
+            return {"value": _value(words[0])}
+        # `freeze valve pump` names two knobs, and `freeze valve 3` one.
+        if len(words) == 2 and (verb not in ("freeze", "release") or isinstance(_value(words[1]), float)):
+            words = ["=".join(words)]
     pairs = (word.partition("=") for word in words)
-    return {"values": {name.strip(): _number(value) if equals else None for name, equals, value in pairs}}
+    return {"values": {name.strip(): _value(value) if equals else None for name, equals, value in pairs}}
 
 
-def _number(text: str) -> float:
+def _value(text: str) -> float | str:
+    """Only the run knows a knob's words, so it judges whatever is no number."""
     try:
         return float(text)
     except ValueError:
-        raise BadInput(f"{text!r} is not a number: write it like 21.5") from None
+        return text
 
 
 def _folder(rig: Path, state: Path | None) -> Path:

@@ -65,14 +65,12 @@ def import_(
     from trimtab.journal.store import Journal
 
     loaded = load(rig)
-    groups = [group for link in loaded.links.values() for group in (link.knobs, link.sensors)]
-    words = {channel.name: getattr(channel.address, "values", {}) for group in groups for channel in group}
     choices = Choices(decimal and {"point": ".", "comma": ","}[decimal], day_first, skip_bad_rows)
     try:
         with _opened(file, encoding) as text, Staging(loaded.plan, loaded.goal) as staging:
             with progress("Reading", 2 * file.stat().st_size) as advance:
-                rows = Rows(text, loaded.plan, loaded.goal, words, choices, advance)
-                staging.add(rows.batches())
+                rows = Rows(text, loaded.plan, loaded.goal, choices, advance)
+                staging.add(rows.blocks())
             for remark in rows.remarks():
                 print(remark, file=sys.stderr)
             if not staging.count:
@@ -86,7 +84,7 @@ def import_(
                 added = journal.add_imported(staging.trials(advance))
     except sqlite3.Error as error:
         raise TrimtabError(f"Nothing was imported: {error}. Is there room in TMPDIR?") from None
-    known = f"; {staging.count - added:,} were in the journal already" * (added < staging.count)
+    known = f"; the journal already had {staging.count - added:,}" if added < staging.count else ""
     print(f"Imported {added:,} row{'s' * (added != 1)}{known}.")
 
 

@@ -1,14 +1,16 @@
 """Every trial in a journal, as CSV that `import` reads back."""
 
 import csv
+import math
 import struct
 from collections.abc import Callable
+from datetime import datetime
 from typing import TextIO
 
-from trimtab.journal import csv_times
 from trimtab.journal.reader import Reader
 from trimtab.journal.schema import Layout
 
+NUMBER = ".15"  # all the digits that a double holds for certain: 18.4, and not 18.400000000000002
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
@@ -24,21 +26,29 @@ def export(reader: Reader, current: Layout, output: TextIO, progress: Callable[[
         lines = []
         for _, layout, number, time, cost, setting, readings in chunk:
             packing, line = shapes[layout]
-            when, cost = csv_times.written(time), "" if cost is None else cost
-            lines.append(line.format(number, when, cost, *packing.unpack(setting + readings)))
+            values = (math.nan if cost is None else cost, *packing.unpack(setting + readings))
+            lines.append(line.format(number, _timestamp(time), *values))
         output.write("".join(lines).replace("nan", ""))
         progress(len(chunk))
 
 
 def _titles(layout: Layout, current: Layout) -> list[str]:
     """Numbers in a unit that has since been changed get a column of their own."""
-    old = {name: unit for name, unit in layout.units.items() if current.units.get(name, unit) != unit}
-    return [f"{name} ({old[name]})" if name in old else name for name in (*layout.knobs, *layout.sensors)]
+    return [
+        f"{name} ({layout.units[name]})" if layout.unit_differs(current, name) else name
+        for name in (*layout.knobs, *layout.sensors)
+    ]
 
 
 def _line_format(own: list[str], titles: list[str]) -> str:
-    fields = {title: f"{{{place}}}" for place, title in enumerate(own, 3)}
-    return ",".join(["{0},{1},{2}", *(fields.get(title, "") for title in titles)]) + "\n"
+    fields = {title: f"{{{place}:{NUMBER}}}" for place, title in enumerate(own, 3)}
+    return ",".join(["{0},{1}", f"{{2:{NUMBER}}}", *(fields.get(title, "") for title in titles)]) + "\n"
+
+
+def _timestamp(time: float | None) -> str:
+    if time is None:
+        return ""
+    return datetime.fromtimestamp(time).astimezone().isoformat(timespec="milliseconds")
 
 
 def _as_text(title: str) -> str:

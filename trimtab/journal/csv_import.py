@@ -16,8 +16,9 @@ from trimtab.controller.arrays import Array
 from trimtab.controller.events import Trial
 from trimtab.controller.goal import Goal
 from trimtab.controller.plan import Plan
-from trimtab.journal.csv_rows import CELLS_PER_BATCH, Batch, needed
+from trimtab.journal.csv_rows import CELLS_PER_BLOCK, Block, needed
 from trimtab.journal.reader import Reader
+from trimtab.journal.resume import places
 
 TABLES = """
 CREATE TABLE waiting (time REAL, key BLOB, numbers BLOB);
@@ -45,8 +46,8 @@ class Staging:
     def __exit__(self, *error: object) -> None:
         self._database.close()
 
-    def add(self, batches: Iterable[Batch]) -> None:
-        for times, values in batches:
+    def add(self, blocks: Iterable[Block]) -> None:
+        for times, values in blocks:
             rows = zip(times.tolist(), _keys(times, values[:, self._needed]), map(bytes, values), strict=True)
             self._database.executemany("INSERT INTO waiting VALUES (?, ?, ?)", rows)
             self.count += len(times)
@@ -56,24 +57,26 @@ class Staging:
         every = [knob.name for knob in self._plan.knobs] + [sensor.name for sensor in self._plan.sensors]
         names = list(compress(every, self._needed))
         for key, old in reader.layouts().items():
-            places = {name: place for place, name in enumerate([*old.knobs, *old.sensors])}
-            if not (reader.progress().get(str(key)) and places.keys() >= set(names)):
+            columns = places(names, [*old.knobs, *old.sensors])
+            if not reader.progress().get(str(key)) or -1 in columns:
                 continue
             for chunk in reader.rows(columns="number, time, setting, readings"):
-                if own := [row for row in chunk if row[1] == key and row[2]]:
-                    values = np.frombuffer(b"".join(row[4] + row[5] for row in own), "<f8").reshape(
-                        len(own), -1
-                    )
-                    keys = _keys(
-                        np.array([row[3] for row in own]), values[:, [places[name] for name in names]]
-                    )
+                own = [
+                    (time, x + readings)
+                    for _, layout, number, time, x, readings in chunk
+                    if layout == key and number
+                ]
+                if own:
+                    times, packed = zip(*own, strict=True)
+                    values = np.frombuffer(b"".join(packed), "<f8").reshape(len(own), -1)
+                    keys = _keys(np.array(times), values[:, columns])
                     self._database.executemany("INSERT OR IGNORE INTO measured VALUES (?)", zip(keys))
 
     def trials(self, progress: Callable[[int], None]) -> Iterator[tuple[bytes, Trial]]:
         """Each with its digest, and with the cost that today's goal gives it."""
         knobs = len(self._plan.knobs)
         cursor = self._database.execute(NEW_ROWS)
-        while rows := cursor.fetchmany(1 + CELLS_PER_BATCH // len(self._needed)):
+        while rows := cursor.fetchmany(1 + CELLS_PER_BLOCK // len(self._needed)):
             values = np.frombuffer(b"".join(row[3] for row in rows)).reshape(len(rows), -1)
             settings, readings = values[:, :knobs], values[:, knobs:]
             goals = self._goal.values(readings[:, self._goal.sensed], settings)

@@ -7,25 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-NO_VALUE = frozenset(
-    {
-        "",
-        "-",
-        "--",
-        "–",
-        "—",
-        "?",
-        "nan",
-        "na",
-        "n/a",
-        "#n/a",
-        "#div/0!",
-        "null",
-        "none",
-        "unknown",
-        "unavailable",
-    }
-)
+NO_VALUE = (
+    "", "-", "--", "–", "—", "?", "nan", "na", "n/a", "#n/a", "#div/0!",
+    "null", "none", "unknown", "unavailable",
+)  # fmt: skip
 SWITCHES = {"on": 1.0, "true": 1.0, "off": 0.0, "false": 0.0}
 OTHER_MARK = {".": ",", ",": "."}
 USUAL_MARK = {",": ".", ";": ",", "\t": ".", "|": "."}  # by the file's delimiter
@@ -45,6 +30,11 @@ class Column:
     low: float = -math.inf
     high: float = math.inf
     words: Mapping[str, float] = field(default_factory=dict)  # the rig file's `values`
+    tolerance: float = 0.0  # a knob's read-back may lie this far outside the range
+
+    @property
+    def accepted(self) -> tuple[float, float]:
+        return self.low - self.tolerance, self.high + self.tolerance
 
     @cached_property
     def meanings(self) -> dict[str, float]:
@@ -74,9 +64,10 @@ class Numbers:
             return
         for cell, column in zip(cells, self._columns, strict=True):
             if match := _WITH_UNIT.fullmatch(_plain(cell)):
-                meanings = _meanings(match[1])
+                meanings = _by_mark(match[1])
                 if _EITHER_WAY.fullmatch(match[1]):
-                    meanings = {mark: n for mark, n in meanings.items() if column.low <= n <= column.high}
+                    low, high = column.accepted
+                    meanings = {mark: n for mark, n in meanings.items() if low <= n <= high}
                 if len(meanings) == 1:
                     self._marks.update(meanings)
 
@@ -105,10 +96,10 @@ class Numbers:
     def _read(self, cell: str, column: Column) -> float:
         """NaN for a cell that says it has no value."""
         text = _plain(cell)
-        match = _WITH_UNIT.fullmatch(text)
-        if text in column.meanings and (not match or match[2]):
+        if text in column.meanings:
             return column.meanings[text]
-        if not match or not (meanings := _meanings(match[1])):
+        match = _WITH_UNIT.fullmatch(text)
+        if not match or not (meanings := _by_mark(match[1])):
             raise ValueError("is not a number")
         if match[2] and not (column.unit and same_unit(match[2], column.unit)):
             declared = f'the unit "{column.unit}"' if column.unit else "no unit"
@@ -138,7 +129,7 @@ def _plain(cell: str) -> str:
     return text.strip().lstrip("'=").strip('" ').lower()
 
 
-def _meanings(digits: str) -> dict[str, float]:
+def _by_mark(digits: str) -> dict[str, float]:
     """Its value under each decimal mark with which it makes sense."""
     return {
         mark: float(re.sub(f"[{OTHER_MARK[mark]}' ]", "", digits).replace(",", "."))

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import compress, islice
 from typing import NamedTuple, TextIO
 
@@ -16,7 +16,7 @@ from trimtab.journal.csv_numbers import Column, Numbers
 from trimtab.journal.csv_sheet import Sheet
 from trimtab.journal.csv_times import Times
 
-CELLS_PER_BATCH = 50_000
+CELLS_PER_BLOCK = 50_000
 LINES_NAMED = 5
 SUMMARIES = frozenset({"total", "totals", "grand total", "subtotal", "sum", "average", "mean", "min", "max"})
 
@@ -30,7 +30,7 @@ class Choices:
     skip_bad_rows: bool = False
 
 
-class Batch(NamedTuple):
+class Block(NamedTuple):
     times: Array  # NaN where the file gives none
     values: Array  # [row, each knob and then each sensor]
 
@@ -43,25 +43,17 @@ def needed(plan: Plan, goal: Goal) -> Mask:
 
 
 class Rows:
-    """Reads the file twice, and tells `progress` of each character. `words` are each channel's `values`."""
+    """Reads the file twice, and tells `progress` of each character."""
 
     def __init__(
-        self,
-        file: TextIO,
-        plan: Plan,
-        goal: Goal,
-        words: Mapping[str, Mapping[str, float]],
-        choices: Choices,
-        progress: Callable[[int], None],
+        self, file: TextIO, plan: Plan, goal: Goal, choices: Choices, progress: Callable[[int], None]
     ) -> None:
         self._goal, self._choices, self._knobs = goal, choices, len(plan.knobs)
-        # A read-back may lie a little outside the range.
-        columns = [Column(k.name, k.unit, k.low - k.tolerance, k.high + k.tolerance) for k in plan.knobs]
-        columns += [Column(sensor.name, sensor.unit, *(sensor.plausible or ())) for sensor in plan.sensors]
-        self._columns = columns = [replace(column, words=words[column.name]) for column in columns]
-        self._ranges = {column.name: (column.low, column.high) for column in columns}
-        self._ranges |= {knob.name: (knob.low, knob.high) for knob in plan.knobs}
-        self._low, self._high = np.array([(column.low, column.high) for column in columns]).T
+        self._columns = columns = [
+            *(Column(k.name, k.unit, k.low, k.high, k.words, k.tolerance) for k in plan.knobs),
+            *(Column(s.name, s.unit, *(s.plausible or (-math.inf, math.inf)), s.words) for s in plan.sensors),
+        ]
+        self._low, self._high = np.array([column.accepted for column in columns]).T
         self._needed = needed(plan, goal)
         required = [column.name for column in compress(columns, self._needed)]
         self._sheet = sheet = Sheet(file, columns, required, progress)
@@ -72,19 +64,19 @@ class Rows:
         self._skipped = Counter[str]()  # by cause
         self._skipped_lines: dict[str, list[int]] = defaultdict(list)  # the first few
 
-    def batches(self) -> Iterator[Batch]:
+    def blocks(self) -> Iterator[Block]:
         for _, row in self._sheet.rows():
             time, cells = self._cells(row)
             self._times.survey(time)
             self._numbers.survey(cells)
         parsed = self._parsed()
-        while rows := list(islice(parsed, 1 + CELLS_PER_BATCH // len(self._columns))):
+        while rows := list(islice(parsed, 1 + CELLS_PER_BLOCK // len(self._columns))):
             lines, times, numbers = zip(*rows, strict=True)
             values = np.full((len(rows), len(self._columns)), math.nan)
             values[:, self._present] = numbers
             values[np.isinf(values)] = math.nan
             usable = self._usable(lines, values)
-            yield Batch(np.array(times)[usable], values[usable])
+            yield Block(np.array(times)[usable], values[usable])
 
     def remarks(self) -> Iterator[str]:
         for cause, count in self._skipped.items():
@@ -126,9 +118,9 @@ class Rows:
                 self._skip(line, "a value is missing")
             elif wild:
                 place = int(outside[row].argmax())
-                name = self._columns[place].name
-                cell, (low, high) = f"{name} = {values[row, place]:g}", self._ranges[name]
-                self._refuse(line, f"{cell} is outside its range in the rig file, {low:g} to {high:g}")
+                column = self._columns[place]
+                cell, ends = f"{column.name} = {values[row, place]:g}", f"{column.low:g} to {column.high:g}"
+                self._refuse(line, f"{cell} is outside its range in the rig file, {ends}")
             elif self._goal.void_when and (void := self._goal.void(values[row, knobs:], values[row, :knobs])):
                 self._skip(line, f"{void}, which makes a trial void")
             else:

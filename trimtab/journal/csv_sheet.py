@@ -15,6 +15,7 @@ from trimtab.journal.csv_numbers import USUAL_MARK, Column, same_unit
 
 HEADER_WITHIN = 200  # lines
 LONGEST_LINE = 2_000_000  # characters
+MOST_NAMED = 12  # columns, in a message
 REPORT_EVERY = 100_000  # characters
 TIME_TITLES = ("date", "time", "timestamp", "datetime", "date_time", "time_stamp")
 _csv_reader = partial(csv.reader, skipinitialspace=True)
@@ -112,7 +113,7 @@ class Sheet:
                         break
         if found:
             return found
-        names = ", ".join(column.name for column in columns[:12])
+        names = ", ".join(column.name for column in columns[:MOST_NAMED])
         cause = f"no header in the first {HEADER_WITHIN} lines names the rig's knobs and sensors ({names})"
         raise self.error(1, cause + _encoding_hint("".join(lines[:5])) if lines else "the file is empty")
 
@@ -151,9 +152,9 @@ class Sheet:
             titles = [
                 self._header[place].strip() for place, title in spare.items() if title not in TIME_TITLES
             ]
-            guesses = [(name, _likely(name, titles)) for name in missing[:12]]
+            guesses = [(name, _likely(name, titles)) for name in missing[:MOST_NAMED]]
             listed = ", ".join(f'"{name}"' + f' (rename "{guess}"?)' * bool(guess) for name, guess in guesses)
-            more = f" and {len(missing) - 12} more" * (len(missing) > 12)
+            more = f" and {len(missing) - MOST_NAMED} more" if len(missing) > MOST_NAMED else ""
             hint = _encoding_hint("".join(self._header))
             raise self.error(self._header_line, f"the header has no column for {listed}{more}{hint}")
 

@@ -96,9 +96,3 @@ def _parsed(text: str, day_first: bool) -> float:
             moment = parser.parse(text, default=no_day, dayfirst=day_first)
             return UNDATED if moment.year == no_day.year else moment.timestamp()
     raise ValueError("is not a time; write it like 2025-01-31 14:30, or 2025-01-31T14:30+01:00")
-
-
-def written(time: float | None) -> str:
-    if time is None:
-        return ""
-    return datetime.fromtimestamp(time).astimezone().isoformat(timespec="milliseconds")

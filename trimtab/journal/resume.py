@@ -42,9 +42,7 @@ class History:
         self.layout = layout_of(plan, goal)
         self._layouts = reader.layouts()
         in_limits = goal.targets_in_limits()
-        self._movable_targets = {
-            n for n, places in goal.target_places.items() if in_limits.isdisjoint(places)
-        }
+        self._movable_targets = {name for name, at in goal.target_places.items() if in_limits.isdisjoint(at)}
         required = (plan.sensors[place] for place in goal.sensed)
         self._required = [sensor.name for sensor in required if not sensor.optional] + self.layout.contexts
         self.remarks: list[str] = []  # what was set aside, and why
@@ -141,8 +139,8 @@ class History:
 
     def _translator(self, old: Layout) -> Callable[[Trial], Trial]:
         new = self.layout
-        knobs, sensors = _places(new.knobs, old.knobs), _places(new.sensors, old.sensors)
-        contexts = _places(new.contexts, new.sensors)
+        knobs, sensors = places(new.knobs, old.knobs), places(new.sensors, old.sensors)
+        contexts = places(new.contexts, new.sensors)
 
         def translate(trial: Trial) -> Trial:
             readings = np.append(trial.readings, math.nan)[sensors]
@@ -194,7 +192,7 @@ class History:
         return memo
 
 
-def _places(names: list[str], among: list[str]) -> list[int]:
+def places(names: list[str], among: list[str]) -> list[int]:
     """-1 for a name that is not among them."""
     index = {name: place for place, name in enumerate(among)}
     return [index.get(name, -1) for name in names]

@@ -13,12 +13,13 @@ from trimtab.controller.inbox import NEVER_REFUSED
 
 VERBS: tuple[Verb, ...] = get_args(Verb)
 MAX_BYTES = 65_536
-MAX_TEXT = 200  # characters in a name or an id
+MAX_TEXT = 200  # characters in a name, a word or an id
 RATE = 20  # commands a second, for each verb, so that a flood of one does not shut out the others
 BURST = 50
 PERMISSIONS = ("set", "reset")
 # What the values of a verb name. The other verbs take none.
 SUBJECTS = {"set": "knob", "freeze": "knob", "release": "knob", "target": "target", "rate": "sensor"}
+TAKE_WORDS = ("set", "freeze", "rate")  # such as "ON"; the loop knows what they stand for
 EXAMPLE = '{"command": "pause"}'
 
 
@@ -116,7 +117,7 @@ def parse(message: dict[str, Any], person: str | None = None) -> Command:
     return Command(verb, values, trial=trial)
 
 
-def _values(verb: Verb, fields: dict[str, Any], person: str | None) -> dict[str, float | None]:
+def _values(verb: Verb, fields: dict[str, Any], person: str | None) -> dict[str, float | str | None]:
     """Takes from `fields` either a table of names and values, or one name and its value."""
     subject = SUBJECTS[verb]
     spelling = next((key for key in ("values", f"{subject}s", subject, "name") if key in fields), None)
@@ -128,22 +129,26 @@ def _values(verb: Verb, fields: dict[str, Any], person: str | None) -> dict[str,
         pairs = [(name, value) for name in (named if isinstance(named, list) else [named])]
     else:
         pairs = []
+    if not pairs and verb == "rate":
+        raise Refused("rate needs a sensor's name, unless the rig asks exactly one person")
     if not pairs and (spelling or verb != "release"):
         raise Refused(f'{verb} needs a {subject}: {{"command": "{verb}", "{subject}": "NAME", "value": 1}}')
     return {_name(name): _value(verb, name, value) for name, value in pairs}
 
 
 def _name(name: Any) -> str:
-    if not (isinstance(name, str) and 0 < len(name) <= MAX_TEXT and name.isprintable()):
+    if not _is_word(name):
         raise Refused(f"{_quoted(name)} is not a name")
     return name
 
 
-def _value(verb: Verb, name: str, value: Any) -> float | None:
+def _value(verb: Verb, name: str, value: Any) -> float | str | None:
     if value is None and verb in ("freeze", "release"):
         return None
     if verb == "release":
         raise Refused("release takes no value")
+    if verb in TAKE_WORDS and _is_word(value):
+        return value.strip()
     if not _is_number(value):
         raise Refused(f"the value for {name} is {_quoted(value)}: give a finite number")
     return float(value)
@@ -153,6 +158,10 @@ def _identifier(value: Any) -> Any:
     if value is None or _is_number(value) or (isinstance(value, str) and len(value) <= MAX_TEXT):
         return value
     raise Refused(f'"id" must be a number, or a text of up to {MAX_TEXT} characters')
+
+
+def _is_word(value: Any) -> bool:
+    return isinstance(value, str) and 0 < len(value) <= MAX_TEXT and value.isprintable()
 
 
 def _is_number(value: Any) -> bool:

@@ -41,7 +41,7 @@ def discovery(status: Status, allow: Collection[str]) -> dict[str, Any]:
         # With the platform in the key, a knob that turns from sensor to number is a new component.
         key = _identifier(f"{entity['platform']}_{key}")
         components[key] = entity | {"unique_id": f"{device}:{key}"}
-        if entity["platform"] in ("button", "number"):
+        if entity["platform"] in ("button", "number", "select"):
             components[key]["command_topic"] = topic(rig, "command")
     return {
         "device": {"identifiers": [device], "name": rig, "manufacturer": "trimtab", "model": "Tuned rig"},
@@ -78,23 +78,13 @@ def _entities(status: Status, allow: Collection[str]) -> Iterator[tuple[str, Ent
             yield verb, {"platform": "button", "name": name, "icon": icon, "payload_press": press}
     # With `get`, since the entities of an earlier run see this run's first status before they are removed.
     for name, knob in islice(status["knobs"].items(), MAX_EACH):
-        applied = f"value_json.applied.get({_literal(name)})"
+        applied, best = (f"value_json.{key}.get({_literal(name)})" for key in ("applied", "best"))
         settable = "set" in allow and knob["low"] < knob["high"]
-        yield (
-            f"knob_{name}",
-            _knob(name, applied, knob) if settable else _measurement(name, applied, knob["unit"]),
-        )
-        yield (
-            f"tuned_{name}",
-            _measurement(f"{name} best", f"value_json.best.get({_literal(name)})", knob["unit"]),
-        )
+        yield f"knob_{name}", (_knob_control if settable else _knob_sensor)(name, applied, knob)
+        yield f"tuned_{name}", _knob_sensor(f"{name} best", best, knob)
     for name, sensor in islice(status["sensors"].items(), MAX_EACH):
-        yield (
-            f"reading_{name}",
-            _measurement(
-                name, f"value_json.sensors.get({_literal(name)}, {{}}).get('value')", sensor["unit"]
-            ),
-        )
+        value = f"value_json.sensors.get({_literal(name)}, {{}}).get('value')"
+        yield f"reading_{name}", _measurement(name, value, sensor["unit"])
     for name in islice(status["targets"], MAX_EACH):
         value = f"value_json.targets.get({_literal(name)})"
         number = _number("target", name, value, "value") | {"min": -TARGET_RANGE, "max": TARGET_RANGE}
@@ -109,12 +99,31 @@ def _measurement(name: str, expression: str, unit: str) -> Entity:
     return _sensor(name, expression, state_class="measurement") | _unit(unit)
 
 
+def _word(name: str, expression: str, words: dict[str, float]) -> Entity:
+    by_value = ", ".join(f"{round(value, 9)}: {_literal(word)}" for word, value in reversed(words.items()))
+    lookup = f"None if {expression} is none else {{ {by_value} }}.get({expression} | round(9))"
+    return _sensor(name, lookup, options=list(words))
+
+
+def _command(verb: str, name: str, sent: str) -> str:
+    return f'{{"command": "{verb}", "name": {_literal(name)}, "value": {{{{ {sent} }}}} }}'
+
+
 def _number(verb: str, name: str, shown: str, sent: str) -> Entity:
-    template = f'{{"command": "{verb}", "name": {_literal(name)}, "value": {{{{ {sent} }}}} }}'
+    template = _command(verb, name, sent)
     return _sensor(name, shown, platform="number", command_template=template, mode="box", step=MIN_STEP)
 
 
-def _knob(name: str, applied: str, knob: KnobStatus) -> Entity:
+def _knob_sensor(name: str, expression: str, knob: KnobStatus) -> Entity:
+    if knob["words"]:
+        return _word(name, expression, knob["words"]) | {"device_class": "enum"}
+    return _measurement(name, expression, knob["unit"])
+
+
+def _knob_control(name: str, applied: str, knob: KnobStatus) -> Entity:
+    if knob["words"]:
+        command = _command("set", name, "value | tojson")
+        return _word(name, applied, knob["words"]) | {"platform": "select", "command_template": command}
     step = knob["resolution"] or 10.0 ** math.floor(math.log10((knob["high"] - knob["low"]) / 100))
     # A knob with finer steps than Home Assistant takes is shown in thousandths, millionths and so on.
     power = 0 if step >= MIN_STEP else 3 * math.ceil(-math.log10(step * 100) / 3)

@@ -28,6 +28,13 @@ class NoRun(TrimtabError):
     """Nothing listens in the state folder."""
 
 
+class NeverRun(NoRun):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(
+            f"No run has used {folder} yet. Start one with `trimtab run`, or name its folder with --state."
+        )
+
+
 @contextmanager
 def _address(folder: Path) -> Iterator[str]:
     """The socket's path or, where that is too long, a short way to it through the open folder."""
@@ -144,7 +151,7 @@ def _last_status(folder: Path) -> dict[str, Any]:
     with Reader(folder) as reader:
         status = reader.status()
     if not status:
-        raise NoRun(f"No run has kept its journal in {folder} yet. `trimtab run` starts one.")
+        raise NeverRun(folder)
     if status["state"] not in ("stopped", "faulted"):
         status["reason"] = (
             f"no run is up: it was cut off while {status['state']}, and left the knobs as they were"

@@ -18,7 +18,7 @@ def observers(
     people = [name for link in links.values() for name in link.unhurried]
     started: list[Observer] = []
     if state is not None:
-        started.append(LocalServer(state, Gate(inbox.command, "the control socket", people=people)))
+        started.append(LocalServer(state, Gate(inbox.command, "a local operator", people=people)))
     if terminal:
         started.append(watch(rig.plan, Gate(inbox.command, "the terminal")))
     if table := rig.supervision:

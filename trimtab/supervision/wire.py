@@ -3,9 +3,12 @@
 import json
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trimtab.controller.events import Notice, Trial
+
+if TYPE_CHECKING:
+    from trimtab.controller.arrays import Array
 
 ROOT = "trimtab"
 
@@ -36,10 +39,16 @@ def trial_message(trial: Trial, knobs: Sequence[str], sensors: Sequence[str]) ->
         "kind": trial.kind,
         "time": trial.time,
         "cost": trial.cost,
+        "goals": None if trial.goals is None else _tidy(trial.goals),
         "failure": trial.failure,
-        "applied": dict(zip(knobs, trial.setting.tolist(), strict=True)),
-        "readings": dict(zip(sensors, trial.readings.tolist(), strict=True)),
+        "applied": dict(zip(knobs, _tidy(trial.setting), strict=True)),
+        "readings": dict(zip(sensors, _tidy(trial.readings), strict=True)),
     }
+
+
+def _tidy(values: "Array") -> list[float]:
+    """Fifteen digits are all that a double holds for certain: 18.4, and not 18.400000000000002."""
+    return [float(f"{value:.15g}") for value in values.tolist()]
 
 
 def notice_message(notice: Notice) -> dict[str, Any]:

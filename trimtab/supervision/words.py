@@ -2,19 +2,49 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
+from typing import Any
 
-from trimtab.controller.events import Status, Trial
+from trimtab.controller.events import KnobStatus, SensorStatus, Status, Trial
+from trimtab.controller.plan import Knob, Sensor
 
 MOST_KNOBS = 8  # in a trial's line
+DIGITS = 4
+DUST = 1e-9  # of a knob's range
 UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
-def number(value: float | None, unit: str = "") -> str:
+def number(value: float | None, unit: str = "", digits: int = DIGITS) -> str:
     if value is None or not math.isfinite(value):
         return "-"
-    return (f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}") + (f" {unit}" if unit else "")
+    text = f"{value:.0f}" if 10**digits <= abs(value) < 1e9 else f"{value + 0.0:.{digits}g}"  # never "-0"
+    return f"{text} {unit}" if unit else text
+
+
+def setting(value: float | None, knob: Knob | KnobStatus, with_unit: bool = True) -> str:
+    """A knob's word for this value, or else the number, with enough digits to place it in the range."""
+    facts = _facts(knob)
+    width, size = facts["high"] - facts["low"], max(abs(facts["low"]), abs(facts["high"]))
+    if value is not None and abs(value) < DUST * width:
+        value = 0.0
+    digits = DIGITS + (max(int(math.log10(size / width)), 0) if width else 0)
+    return _word(value, facts) or number(value, facts["unit"] if with_unit else "", digits)
+
+
+def reading(value: float | None, sensor: Sensor | SensorStatus) -> str:
+    facts = _facts(sensor)
+    return _word(value, facts) or number(value, facts["unit"])
+
+
+def _facts(channel: Knob | Sensor | Mapping[str, Any]) -> Mapping[str, Any]:
+    """A plan and a status describe a knob or sensor under the same names."""
+    return channel if isinstance(channel, Mapping) else vars(channel)
+
+
+def _word(value: float | None, facts: Mapping[str, Any]) -> str | None:
+    words: Mapping[str, float] = facts.get("words", {})
+    return next((word for word in words if value is not None and math.isclose(value, words[word])), None)
 
 
 def span(seconds: float | None) -> str:
@@ -52,11 +82,14 @@ def goals(trial: Trial) -> str:
     return f"goals {', '.join(map(number, trial.goals))}"
 
 
-def trial_line(trial: Trial, knobs: Sequence[str]) -> str:
+def trial_line(trial: Trial, knobs: Sequence[Knob]) -> str:
     outcome = f"failed: {trial.failure}" if trial.failure else goals(trial)
     again = "" if trial.kind == "probe" else f" (the {trial.kind} setting again)"
     lead, values = ("", trial.setting) if trial.proposed is None else ("would try ", trial.proposed)
-    pairs = [f"{name}={number(value)}" for name, value in zip(knobs[:MOST_KNOBS], values, strict=False)]
+    pairs = [
+        f"{knob.name}={setting(value, knob, with_unit=False)}"
+        for knob, value in zip(knobs[:MOST_KNOBS], values, strict=False)
+    ]
     more = " ..." if len(knobs) > MOST_KNOBS else ""
     return f"trial {trial.number}{again}: {outcome}  {lead}{' '.join(pairs)}{more}"
 
@@ -79,9 +112,9 @@ def _summary(status: Status, running: bool) -> Iterator[str]:
         [
             (
                 name,
-                number(status["applied"].get(name), knob["unit"]),
-                number(status["best"].get(name)),
-                number(knob["start"]),
+                setting(status["applied"].get(name), knob),
+                setting(status["best"].get(name), knob, with_unit=False),
+                setting(knob["start"], knob, with_unit=False),
                 "frozen" if knob["frozen"] else "",
             )
             for name, knob in status["knobs"].items()
@@ -93,12 +126,7 @@ def _surroundings(status: Status) -> Iterator[str]:
     yield from _table(
         ("sensor", "value", "age", ""),
         [
-            (
-                name,
-                number(sensor["value"], sensor["unit"]),
-                span(sensor["age"]),
-                sensor["problem"] or "",
-            )
+            (name, reading(sensor["value"], sensor), span(sensor["age"]), sensor["problem"] or "")
             for name, sensor in status["sensors"].items()
         ],
     )

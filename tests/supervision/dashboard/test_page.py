@@ -6,7 +6,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.brokers import wait_for
-from tests.supervision.examples import QUESTION, knob, status
+from tests.supervision.examples import QUESTION, knob, status, worded
 
 MARKUP = "<img src=x onerror=alert(1)>"
 TOKEN = "a-token-for-this-test"
@@ -79,6 +79,21 @@ def test_a_rig_on_a_broker_is_steered_and_the_broker_may_restart(page, dashboard
     expect(page.locator("#state")).to_have_text("paused")
     run.kill()
     expect(page.locator("#state")).to_have_text("offline")
+
+
+def test_a_knob_with_words_shows_and_offers_them(page, dashboard, broker, hall):
+    hall.connection.publish("trimtab/hall/status", json.dumps(worded()), retain=True)
+    hall.connection.publish("trimtab/hall/availability", "online", retain=True)
+    page.goto(dashboard("--broker", f"{broker.host}:{broker.port}") + "#hall")
+    expect(page.locator("#knobs .row")).to_contain_text(re.compile("ON.*best OFF"))
+    expect(page.locator("#sensors .row")).to_contain_text("shut")
+    page.locator("#knobs .row").click()
+    expect(page.get_by_label("Value")).to_be_hidden()
+    expect(page.locator("#edit option:checked")).to_have_text("ON")
+    page.get_by_label("Choice").select_option(label="OFF")
+    press(page, "Set and hold")
+    sent = json.loads(wait_for(lambda: hall.heard["command"])[0])
+    assert (sent["command"], sent["name"], sent["value"]) == ("set", "fan", 0)
 
 
 def test_many_rigs_many_knobs_and_odd_text_on_a_phone(page, dashboard, broker, hall):

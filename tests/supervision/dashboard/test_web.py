@@ -3,9 +3,8 @@ from functools import partial
 
 import httpx
 import pytest
-from typer.testing import CliRunner
 
-from trimtab.cli.app import build as command_line
+from tests.cli.commands import trimtab
 from trimtab.errors import BadInput, TrimtabError
 from trimtab.supervision.dashboard.folder import FolderSource
 from trimtab.supervision.dashboard.process import dashboard_process
@@ -25,7 +24,7 @@ def obeyed(tmp_path):
         verbs.append(command.verb)
         command.reply({"ok": True})
 
-    server = LocalServer(tmp_path, Gate(obey, "the control socket"))
+    server = LocalServer(tmp_path, Gate(obey, "a local operator"))
     yield verbs
     server.close(None)
 
@@ -89,7 +88,7 @@ def test_bad_requests_are_told_why(tmp_path, obeyed):
 )
 def test_mistakes_on_the_command_line(line, cause):
     with pytest.raises(BadInput, match=cause):
-        CliRunner().invoke(command_line(), ["dashboard", *line.split()], catch_exceptions=False)
+        trimtab("dashboard", *line.split())
 
 
 def test_a_dashboard_beside_a_run_holds_its_port_until_the_end(tmp_path):

@@ -4,11 +4,10 @@ import shlex
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 from benchmarks.report import RIG, fill, measure, run
+from tests.cli.commands import trimtab
 from trimtab.cli import wiring
-from trimtab.cli.app import build
 from trimtab.controller.events import Notice
 from trimtab.controller.records import Batch
 from trimtab.errors import BadInput, TrimtabError
@@ -29,7 +28,7 @@ def state(rig):
 
 
 def report(rig, *arguments):
-    CliRunner().invoke(build(), ["report", str(rig.path), *arguments], catch_exceptions=False)
+    trimtab("report", rig.path, *arguments)
     return rig.path.with_suffix(".html").read_text(encoding="utf-8")
 
 
@@ -61,6 +60,38 @@ def test_pairs_priced_by_another_goal_do_not_count(rig):
     assert verdict(report(rig)) != "untested"
     notify(rig, Notice(4e9, "command", "target comfort=19 from operator"))
     assert verdict(report(rig)) == "untested"
+
+
+def test_trials_in_another_unit_are_not_shown(rig):
+    rig.path.write_text(TEXT.replace("[sensors.power]", '[sensors.power]\nunit = "W"'))
+    run(wiring.load(rig.path), state(rig), 8, seed=0, trials=5)
+    rig.path.write_text(TEXT.replace("[sensors.power]", '[sensors.power]\nunit = "kW"'))
+    assert "5 trials with other knobs" in report(rig)
+
+
+def test_each_priority_has_its_chart(rig):
+    rig.path.write_text(TEXT.replace('"power"', '["power", "1000 + sum(valves)"]'))
+    run(wiring.load(rig.path), state(rig), 8, seed=0, trials=20)
+    first, second = re.findall(r'<p class="axis">(.*?)</p>(.*?)</svg></div>', report(rig), re.DOTALL)
+    assert (first[0], second[0]) == ("power", "1000 + sum(valves)")
+    assert ">1,00" in second[1] and ">1,00" not in first[1]
+
+
+def test_a_knob_with_words_is_shown_in_them(rig):
+    text = TEXT.replace('"simulator"\nplant = "building"\ninterval = "10min"', '"mqtt"')
+    text = text.replace(
+        "start = 0.2", 'start = 0\nresolution = 1\nvalues = { shut = 0, open = 1 }\ntopic = "{name}"'
+    )
+    rig.path.write_text(text.replace("[sensors.power]", '[sensors.power]\ntopic = "power"'))
+    rehearse(rig.path, lambda knobs, seconds: {"power": 1.0}, trials=1, state=state(rig))
+    page = report(rig)
+    assert "<td>shut</td>" in page
+    assert "never moved" in page
+
+
+def test_equal_costs_show_a_gain_of_zero(rig):
+    rehearse(rig.path, lambda knobs, seconds: {"power": 18.4}, trials=60, state=state(rig))
+    assert "<dd>0</dd><dt>gain; 95% interval 0 to 0</dt>" in report(rig)
 
 
 def test_text_from_devices_stays_text(rig):
@@ -95,8 +126,10 @@ def test_a_front_offers_commands_that_apply_its_points(rig):
 
 
 def test_mistakes_are_named_and_overwrite_nothing(rig):
-    with pytest.raises(TrimtabError, match="No run has kept its journal"):
-        report(rig)
+    for verb in ("report", "status"):
+        with pytest.raises(TrimtabError, match="No run has used") as error:
+            trimtab(verb, rig.path)
+        assert error.value.exit_status == 1
     with pytest.raises(BadInput, match=r"name a \.html file"):
         report(rig, "--output", str(rig.path))
     assert rig.path.read_text() == TEXT

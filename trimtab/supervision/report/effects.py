@@ -8,6 +8,7 @@ import numpy as np
 from trimtab.controller.arrays import Array
 
 MOST_KNOBS = 200
+LEAST_SPARE = 10  # trials, beyond one for each fitted term
 FALSE_ALARM = 0.05  # over all knobs together
 
 
@@ -40,7 +41,11 @@ class Effects:
         from scipy.special import fdtri
 
         moments, knobs = self._moments, self._knobs
-        if moments is None or (spare := moments[0, 0] - 2 * knobs - 1) < 10 or not np.isfinite(moments).all():
+        if (
+            moments is None
+            or (spare := moments[0, 0] - 2 * knobs - 1) < LEAST_SPARE
+            or not np.isfinite(moments).all()
+        ):
             return None
         scale = np.sqrt(np.maximum(moments.diagonal()[:-1], 1e-12))
         # The ridge leaves knobs that always moved together, or never, with a doubt too large for any claim.

@@ -1,5 +1,6 @@
 """The gain over the start setting, from pairs of trials that measured it and the best back to back."""
 
+import math
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from trimtab.controller.arrays import Array, Mask
 
 CONFIDENCE = 0.95
+ROUNDING = 1e-9  # of a cost: a smaller difference comes from the arithmetic
 Verdict = Literal["better", "worse", "unclear", "untested"]
 
 
@@ -17,7 +19,12 @@ class Gain(NamedTuple):
 
     @property
     def size(self) -> float:
-        return self.start - self.best
+        return 0.0 if math.isclose(self.start, self.best, rel_tol=ROUNDING) else self.start - self.best
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        margin = math.nan if self.margin is None else self.margin
+        return self.size - margin, self.size + margin
 
     @property
     def verdict(self) -> Verdict:
@@ -41,6 +48,7 @@ def gain(start: Array, best: Array, start_first: Mask) -> Gain:
         return Gain(float(start.mean()), float(best.mean()), None)
     weights = np.where(start_first, 0.5 / firsts, 0.5 / (pairs - firsts))
     error = np.std(start - best, ddof=1) * np.linalg.norm(weights)
-    rounding = 1e-9 * np.abs(start).max()
-    margin = max(stdtrit(pairs - 1, (1 + CONFIDENCE) / 2) * error, rounding)
+    margin = stdtrit(pairs - 1, (1 + CONFIDENCE) / 2) * error
+    if margin < ROUNDING * np.abs(start).max():
+        margin = 0.0
     return Gain(float(weights @ start), float(weights @ best), float(margin))

@@ -13,16 +13,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from trimtab.configs.rig import Rig
 from trimtab.controller.arrays import Array
 from trimtab.controller.events import Notice, Status
-from trimtab.controller.goal import column_labels
 from trimtab.controller.layers.objectives.pareto import knee, thin
+from trimtab.controller.plan import Knob
 from trimtab.journal.reader import Reader
-from trimtab.journal.resume import layout_of
 from trimtab.supervision.report.charts import Axis, Chart
 from trimtab.supervision.report.gain import Gain, gain
 from trimtab.supervision.report.tally import Pair, Tally
-from trimtab.supervision.words import number, span
+from trimtab.supervision.words import number, reading, setting, span
 
 SPARK_POINTS = 80
+FEWEST_TRIALS = 5  # along a chart, so that its ticks are whole numbers
 CHOICES = 9  # points of a front that are offered
 LISTED_EVENTS = 20
 EVENTS = {
@@ -47,10 +47,9 @@ class Report:
         advance: Callable[[int], None] = lambda rows: None,
     ) -> None:
         self.rig, self.status, self._reader, self._arguments = rig, status, reader, arguments
-        self.layout = layout_of(rig.plan, rig.goal)
-        self.goals = column_labels(rig.goal.objectives)
-        self.tally = Tally(self.layout, rig.plan.knobs, reader.span(), rig.goal.kind == "goals")
-        self.tally.read(reader, advance)
+        self.tally = Tally(reader, rig.plan, rig.goal)
+        self.tally.read(advance)
+        self.goals = self.tally.goals
         # A pair from before an operator changed a target was priced by another goal.
         changed = "SELECT max(time) FROM notices WHERE kind = 'command' AND text LIKE 'target %'"
         self.retargeted = (reader.query(changed) or [[None]])[0][0]
@@ -65,31 +64,33 @@ class Report:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        templates.filters |= {"number": number, "span": span, "date": _date, "count": "{:,}".format}
+        templates.filters |= {"number": number, "setting": setting, "reading": reading}
+        templates.filters |= {"span": span, "date": _date, "count": "{:,}".format}
         return templates.get_template("page.html").render(report=self, tally=self.tally, now=time.time())
 
     def shown(self, cost: float) -> float:
         """As the user wrote the goal: the journal keeps one to maximize with its sign turned."""
         return self.rig.goal.sign * cost
 
-    def history(self) -> dict[str, Any] | None:
-        tally, sign = self.tally, self.rig.goal.sign
-        filled = tally.sums[:, 0] > 0
-        if not filled.any():
-            return None
-        trials, means = (tally.sums[filled, 1:3] / tally.sums[filled, :1]).T
-        lowest, highest = sign * tally.lowest[filled], sign * tally.highest[filled]
+    def histories(self) -> list[dict[str, Any]]:
+        """A chart for each goal."""
+        return [self._history(goal) for goal in range(len(self.goals)) if self.tally.course.counts.any()]
+
+    def _history(self, goal: int) -> dict[str, Any]:
+        tally, course, sign = self.tally, self.tally.course, self.rig.goal.sign
+        filled = course.counts > 0
+        trials, means = (
+            sums[filled] / course.counts[filled] for sums in (course.numbers, course.goals[:, goal])
+        )
+        lowest, highest = sign * course.lowest[filled, goal], sign * course.highest[filled, goal]
+        sides = {"start": [pair.start for pair in tally.pairs], "best": [pair.best for pair in tally.pairs]}
         marks = {
-            kind: np.array([(half.number, sign * half.goals[0]) for half in halves]).reshape(-1, 2).T
-            for kind, halves in (
-                ("start", [p.start for p in tally.pairs]),
-                ("best", [p.best for p in tally.pairs]),
-            )
+            kind: np.array([(half.number, sign * half.goals[goal]) for half in halves]).reshape(-1, 2).T
+            for kind, halves in sides.items()
         }
         across, up = np.hstack([[trials, lowest], [trials, highest], *marks.values()])
-        chart = Chart(
-            Axis.around(np.append(across, max(across.max(), 5))), Axis.around(up, True, may_log=True)
-        )
+        across = np.append(across, max(across.max(), FEWEST_TRIALS))
+        chart = Chart(Axis.around(across), Axis.around(up, upward=True, may_log=True))
         return {
             "chart": chart,
             "dots": chart.points(trials, sign * means) if tally.per_bucket == 1 else [],
@@ -103,9 +104,9 @@ class Report:
         tally, knobs = self.tally, self.rig.plan.knobs
         sizes = tally.effects.sizes()
         effects = np.zeros(len(knobs)) if sizes is None else np.nan_to_num(sizes)
-        filled = tally.sums[tally.sums[:, 0] > 0]
+        course, filled = tally.course, np.flatnonzero(tally.course.counts)
         groups = np.array_split(filled, min(max(len(filled), 1), SPARK_POINTS))
-        shares = np.array([group[:, 3:].sum(axis=0) / max(group[:, 0].sum(), 1) for group in groups])
+        shares = np.array([course.shares[at].sum(axis=0) / max(course.counts[at].sum(), 1) for at in groups])
         spark = Chart(Axis(0, 1, False, False), Axis(-0.05, 1.05, False, True))
         best = self.status["best"] if self.status else {}
         return [
@@ -175,7 +176,8 @@ class Report:
         return [gain(*goal, start_first) for goal in zip(start.T, best.T, strict=True)]
 
     def _mean_readings(self, rows: list[int]) -> list[float]:
-        layouts, seen = self._reader.layouts(), {name: list[float]() for name in self.layout.sensors}
+        layouts = self._reader.layouts()
+        seen = {sensor.name: list[float]() for sensor in self.rig.plan.sensors}
         sql = f"SELECT layout, readings FROM trials WHERE id IN ({','.join('?' * len(rows))})"
         for key, blob in self._reader.query(sql, *rows):
             for name, value in zip(layouts[key].sensors, np.frombuffer(blob, "<f8").tolist(), strict=True):
@@ -183,9 +185,20 @@ class Report:
                     seen[name].append(value)
         return [sum(values) / len(values) if values else math.nan for values in seen.values()]
 
-    def _set(self, setting: Array) -> str:
-        values = [f"{name}={value:.6g}" for name, value in zip(self.layout.knobs, setting, strict=True)]
-        return shlex.join(["trimtab", "set", *self._arguments, *values])
+    def _set(self, values: Array) -> str:
+        words = [
+            f"{knob.name}={_typed(value, knob)}"
+            for knob, value in zip(self.rig.plan.knobs, values, strict=True)
+        ]
+        return shlex.join(["trimtab", "set", *self._arguments, *words])
+
+
+def _typed(value: float, knob: Knob) -> str:
+    """As it is shown elsewhere, unless rounding would take it out of the range."""
+    text = setting(value, knob, with_unit=False)
+    if text in knob.words or knob.low <= float(text) <= knob.high:
+        return text
+    return str(min(max(float(value), knob.low), knob.high))
 
 
 def _date(seconds: float) -> str:

@@ -7,11 +7,14 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trimtab.controller.arrays import Array
+from trimtab.controller.goal import Goal, column_labels
 from trimtab.controller.layers.objectives.pareto import front, thin
-from trimtab.controller.plan import Knob
+from trimtab.controller.plan import Plan
 from trimtab.journal.reader import Reader
+from trimtab.journal.resume import History, places
 from trimtab.journal.schema import Layout
 from trimtab.supervision.report.effects import Effects
 
@@ -37,26 +40,45 @@ class Pair(NamedTuple):
     best: Half
 
 
+class Course:
+    """The probes, summed over each stretch of the run."""
+
+    def __init__(self, goals: int, knobs: int) -> None:
+        self.counts, self.numbers = np.zeros(BUCKETS), np.zeros(BUCKETS)
+        self.goals, self.shares = np.zeros((BUCKETS, goals)), np.zeros((BUCKETS, knobs))
+        self.lowest, self.highest = np.full_like(self.goals, np.inf), np.full_like(self.goals, -np.inf)
+
+    def add(self, buckets: NDArray[np.int_], numbers: Array, goals: Array, shares: Array) -> None:
+        """`shares` are the knobs, each from 0 to 1."""
+        np.add.at(self.counts, buckets, 1.0)
+        np.add.at(self.numbers, buckets, numbers)
+        np.add.at(self.goals, buckets, goals)
+        np.add.at(self.shares, buckets, shares)
+        np.minimum.at(self.lowest, buckets, goals)
+        np.maximum.at(self.highest, buckets, goals)
+
+
 class Tally:
     """Counts the trials that were run with today's knobs and goal."""
 
-    def __init__(self, layout: Layout, knobs: Sequence[Knob], ids: tuple[int, int], tradeoff: bool) -> None:
-        self._layout, self._tradeoff = layout, tradeoff
+    def __init__(self, reader: Reader, plan: Plan, goal: Goal) -> None:
+        self._reader, self._history = reader, History(reader, plan, goal)
+        self._layout, self._tradeoff = self._history.layout, goal.kind == "goals"
+        self.goals = column_labels(goal.objectives)
+        knobs, (first, last) = plan.knobs, reader.span()
         self._low = np.array([knob.low for knob in knobs])
         self._span = np.array([knob.high - knob.low or 1.0 for knob in knobs])
-        self._first_id, self.per_bucket = ids[0], max(math.ceil((ids[1] - ids[0] + 1) / BUCKETS), 1)
+        self._first_id, self.per_bucket = first, max(math.ceil((last - first + 1) / BUCKETS), 1)
         self.counts: Counter[str] = Counter()  # run, failed, imported, aside
         self.began = self.ended = math.nan  # wall clock
         self._uptimes = [math.inf, -math.inf]
-        # Per bucket of probes: the count, and the sums of trial number, cost and each knob (0 to 1).
-        self.sums = np.zeros((BUCKETS, 3 + len(knobs)))
-        self.lowest, self.highest = np.full(BUCKETS, np.inf), np.full(BUCKETS, -np.inf)
+        self.course = Course(len(self.goals), len(knobs))
         self.pairs: deque[Pair] = deque(maxlen=PAIRS)
         self._half: tuple[str, Half] | None = None
         self.effects = Effects(len(knobs))
         self.moves, self.travel = np.zeros(len(knobs), dtype=int), np.zeros(len(knobs))
         self._last = np.empty((0, len(knobs)))
-        self.closest = np.full(len(layout.limits), -np.inf)  # the worst value of each limit
+        self.closest = np.full(len(self._layout.limits), -np.inf)  # the worst value of each limit
         self.front_goals, self.front_settings = np.empty((0, 0)), np.empty((0, len(knobs)))
 
     @property
@@ -64,14 +86,14 @@ class Tally:
         """For which the rig was up between the first trial and the last."""
         return max(self._uptimes[1] - self._uptimes[0], 0)
 
-    def read(self, reader: Reader, advance: Callable[[int], None]) -> None:
-        layouts = reader.layouts()
-        for chunk in reader.rows(columns=COLUMNS):
+    def read(self, advance: Callable[[int], None]) -> None:
+        layouts = self._reader.layouts()
+        for chunk in self._reader.rows(columns=COLUMNS):
             for (key, imported), group in groupby(chunk, lambda row: (row[1], row[3] == "imported")):
                 rows, old = list(group), layouts[key]
                 if imported:
                     self.counts["imported"] += len(rows)
-                elif sorted(old.knobs) == sorted(self._layout.knobs) and old.same_goal(self._layout):
+                elif old.same_goal(self._layout) and not self._history.obstacle(old):
                     self._add(rows, old)
                 else:
                     self.counts["aside"] += len(rows)
@@ -80,12 +102,10 @@ class Tally:
     def _add(self, rows: list[Any], old: Layout) -> None:
         ids, _, numbers, kinds, times, uptimes, costs, settings, goals, peaks = zip(*rows, strict=True)
         cost = np.array(costs, dtype=float)
-        order = (
-            [old.knobs.index(name) for name in self._layout.knobs] if old.knobs != self._layout.knobs else ...
-        )
-        setting = _stacked(settings, len(old.knobs))[:, order]
+        values = _stacked(goals, len(self.goals)) if len(self.goals) > 1 else cost[:, None]
+        setting = _stacked(settings, len(old.knobs))[:, places(self._layout.knobs, old.knobs)]
         shares = (setting - self._low) / self._span
-        measured = np.isfinite(cost) & np.isfinite(setting).all(axis=1)
+        measured = np.isfinite(cost) & np.isfinite(values).all(axis=1) & np.isfinite(setting).all(axis=1)
         probe = np.array([kind == "probe" for kind in kinds])
         self.counts.update(run=len(rows), failed=int((~measured).sum()))
         self.began, self.ended = times[0] if math.isnan(self.began) else self.began, times[-1]
@@ -98,9 +118,7 @@ class Tally:
 
         shown = probe & measured
         buckets = np.minimum((np.array(ids)[shown] - self._first_id) // self.per_bucket, BUCKETS - 1)
-        np.add.at(self.sums, buckets, np.column_stack([measured, numbers, cost, shares])[shown])
-        np.minimum.at(self.lowest, buckets, cost[shown])
-        np.maximum.at(self.highest, buckets, cost[shown])
+        self.course.add(buckets, np.array(numbers, dtype=float)[shown], values[shown], shares[shown])
         self.effects.add(shares[shown] - 0.5, cost[shown])
 
         peak = _stacked(peaks, len(old.limits))
@@ -109,12 +127,11 @@ class Tally:
                 place = self._layout.limits.index(label)
                 self.closest[place] = np.fmax.reduce(peak[:, column], initial=self.closest[place])
         if self._tradeoff:
-            values = _stacked(goals, max(len(blob or b"") for blob in goals) // 8)
             fit = measured & ~(peak > 0).any(axis=1)
             self._extend_front(values[fit], setting[fit])
         for row in np.flatnonzero(~probe & measured):
-            values = np.frombuffer(goals[row], "<f8") if goals[row] else np.array([cost[row]])
-            self._pair_up(kinds[row], Half(ids[row], numbers[row], times[row], setting[row].copy(), values))
+            half = Half(ids[row], numbers[row], times[row], setting[row].copy(), values[row].copy())
+            self._pair_up(kinds[row], half)
 
     def _pair_up(self, kind: str, half: Half) -> None:
         other, self._half = self._half, (kind, half)

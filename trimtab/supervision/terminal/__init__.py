@@ -15,5 +15,5 @@ def watch(plan: Plan, gate: Gate) -> Observer:
     if os.isatty(STDERR) and os.environ.get("TERM") != "dumb":
         from trimtab.supervision.terminal.live import LiveView
 
-        return LiveView(STDERR, STDIN, gate)
-    return LogLines(STDERR, [knob.name for knob in plan.knobs])
+        return LiveView(STDERR, STDIN, plan.knobs, gate)
+    return LogLines(STDERR, plan.knobs)

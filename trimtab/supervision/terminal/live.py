@@ -2,11 +2,13 @@
 
 import math
 import time
+from collections.abc import Sequence
 
 from rich.console import ConsoleDimensions, RenderableType
 
 from trimtab.controller.commands import Reply
 from trimtab.controller.events import Status, Trial
+from trimtab.controller.plan import Knob
 from trimtab.supervision.gate import Gate
 from trimtab.supervision.pace import Pace
 from trimtab.supervision.sample import Sample
@@ -18,8 +20,8 @@ from trimtab.supervision.words import trial_line
 
 
 class LiveView(Redrawn):
-    def __init__(self, screen: int, keyboard: int, gate: Gate) -> None:
-        self._gate = gate
+    def __init__(self, screen: int, keyboard: int, knobs: Sequence[Knob], gate: Gate) -> None:
+        self._knobs, self._gate = knobs, gate
         self._costs: Sample[float] = Sample(1000)
         self._has_people = False
         self._telling: Trial | None = None  # the latest trial that says more than the status does
@@ -33,7 +35,7 @@ class LiveView(Redrawn):
             self._costs.add(trial.cost)
 
     def draw(self, status: Status, size: ConsoleDimensions) -> RenderableType:
-        remark = trial_line(self._telling, list(status["knobs"])) if self._telling else ""
+        remark = trial_line(self._telling, self._knobs) if self._telling else ""
         return render(status, list(self._costs.items), size, remark)
 
     def listen(self, shown: Status) -> bool:

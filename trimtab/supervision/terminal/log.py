@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TextIO
 
 from trimtab.controller.events import Question, Status, Trial
+from trimtab.controller.plan import Knob
 from trimtab.supervision.pace import Pace
 from trimtab.supervision.terminal.output import Output
 from trimtab.supervision.words import trial_line
@@ -15,7 +16,7 @@ LONG_WAIT = 3.0  # seconds
 
 
 class LogLines(Output):
-    def __init__(self, descriptor: int, knobs: Sequence[str]) -> None:
+    def __init__(self, descriptor: int, knobs: Sequence[Knob]) -> None:
         self._knobs = knobs
         self._seen = 0
         self._trial_pace = Pace(after_change=1.0, idle=1.0)
@@ -43,7 +44,7 @@ class LogLines(Output):
             self.say(status["reason"], status["since"])
         for asked in status["questions"]:
             if asked not in self._questions:
-                choices = ", ".join(f"{value:g}: {label}" for label, value in asked["choices"].items())
+                choices = ", ".join(asked["choices"])
                 self.say(f"{asked['sensor']}: {asked['text']} Use `trimtab rate` ({choices})", status["time"])
         self._questions = status["questions"]
 

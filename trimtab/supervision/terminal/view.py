@@ -12,12 +12,13 @@ from rich.text import Text
 
 from trimtab.controller.events import KnobStatus, Question, Status
 from trimtab.supervision.terminal.keyboard import answer_keys
-from trimtab.supervision.words import costs, number, printable, progress, span
+from trimtab.supervision.words import costs, number, printable, progress, reading, setting, span
 
 COLOURS = {"tuning": "green", "holding": "cyan", "paused": "yellow", "faulted": "red", "stopped": "blue"}
 BLOCKS = " ▁▂▃▄▅▆▇█"
 MAX_WIDTH = 100
 CURVE_ROWS = 5
+OTHER_ROWS = 11  # the frame, the state, the costs and the tables' headers
 AXIS = 10  # columns left of the curve
 TRACK = 17  # columns of a knob's slider
 
@@ -35,7 +36,7 @@ def render(
         parts.append(curve(history, width - 4 - AXIS))
     parts += [Text(f"cost: {costs(status)}"), Text(printable(remark))]
     question = [Text(), _question(status["questions"][0])] if status["questions"] else []
-    rows = max(size.height - CURVE_ROWS - 11 - 2 * len(question), 2)
+    rows = max(size.height - CURVE_ROWS - OTHER_ROWS - 2 * len(question), 2)
     sides = Table.grid(padding=(0, 4))
     sides.add_row(knob_table(status, rows), sensor_table(status, rows) if width >= 80 else "")
     title = Text.assemble(("trimtab ", "dim"), (status["name"], "bold"))
@@ -88,9 +89,8 @@ def knob_table(status: Status, rows: int) -> Table:
     for name, knob in islice(status["knobs"].items(), rows):
         applied, best = status["applied"].get(name), status["best"].get(name)
         slider = Text("frozen".center(TRACK), "yellow") if knob["frozen"] else _slider(knob, applied, best)
-        table.add_row(
-            Text(name), Text(printable(number(applied, knob["unit"]))), slider, Text(number(best), "green")
-        )
+        now, tuned = printable(setting(applied, knob)), printable(setting(best, knob, with_unit=False))
+        table.add_row(Text(name), Text(now), slider, Text(tuned, "green"))
     return table
 
 
@@ -108,7 +108,7 @@ def sensor_table(status: Status, rows: int) -> Table:
     troubled_first = sorted(status["sensors"].items(), key=lambda item: not item[1]["problem"])
     for name, sensor in troubled_first[:rows]:
         age = span(sensor["age"])
-        value = printable(number(sensor["value"], sensor["unit"]))
+        value = printable(reading(sensor["value"], sensor))
         table.add_row(Text(name), Text(value), Text(age, "dim"), style="red" if sensor["problem"] else None)
     return table
 

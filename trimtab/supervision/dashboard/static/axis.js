@@ -6,7 +6,15 @@ const LOG_FROM = 50; // values that span this factor get a logarithmic axis
 const FINEST = 1e-6; // of the values' size: differences below that are drawn flat
 const TICKS = 5;
 
-export function axisFor(values) {
+// Where every value has a word, the words are the ticks.
+export function axisFor(values, words = {}) {
+  const named = Object.values(words);
+  if (named.length < 2 || !values.every((value) => named.includes(value))) return numberAxis(values);
+  const { height } = numberAxis(named);
+  return { height, ticks: named.map(height), labels: Object.keys(words) };
+}
+
+function numberAxis(values) {
   const [least, most] = values.length ? [Math.min(...values), Math.max(...values)] : [0, 1];
   const logarithmic = least > 0 && most > LOG_FROM * least;
   const warp = logarithmic ? Math.log10 : (value) => value;

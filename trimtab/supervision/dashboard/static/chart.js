@@ -1,7 +1,7 @@
 // A value per trial: dots, their running median, and the levels of the start and the best.
 
 import { axisFor } from "./axis.js";
-import { count, known, number } from "./format.js";
+import { count, known, reading } from "./format.js";
 
 const FONT = "12px system-ui, sans-serif";
 const dark = matchMedia("(prefers-color-scheme: dark)");
@@ -23,6 +23,7 @@ export class Chart {
   #plot = null;
   #axis;
   #points = [];
+  #words = {};
 
   constructor(element, onZoom) {
     this.#element = element;
@@ -32,8 +33,9 @@ export class Chart {
   }
 
   // Each point is [trial, time, kind, value].
-  show(points, { start, best } = {}) {
+  show(points, { start, best } = {}, words = {}) {
     this.#points = points;
+    this.#words = words;
     if (!points.length) {
       this.#plot?.destroy();
       this.#plot = null;
@@ -43,7 +45,7 @@ export class Chart {
     const level = (value) => points.map(() => (known(value) ? value : null));
     const tried = measured(false);
     const series = [level(start), level(best), tried, measured(true), runningMedian(tried)];
-    this.#axis = axisFor(series.flat().filter(known));
+    this.#axis = axisFor(series.flat().filter(known), words);
     const data = [points.map(([trial]) => trial), ...series.map((values) => values.map(this.#axis.height))];
     this.#plot?.setData(data);
     this.#plot?.redraw(false, true); // the labels may have changed, though the scale never does
@@ -88,7 +90,7 @@ export class Chart {
     if (!point) return "";
     const [trial, time, kind, value] = point;
     const when = new Date(time * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
-    return `Trial ${count(trial)}${kind === "probe" ? "" : ` (${kind})`} · ${when} · ${known(value) ? number(value) : "failed"}`;
+    return `Trial ${count(trial)}${kind === "probe" ? "" : ` (${kind})`} · ${when} · ${known(value) ? reading(value, { words: this.#words }) : "failed"}`;
   }
 
   #zoom(plot) {

@@ -8,14 +8,22 @@ const chart = new Chart($("channel-chart"));
 const form = $("edit");
 let subject;
 
+// A knob with words gets a list of them in place of the box for a number.
+function offer(value, words) {
+  const { value: box, word: menu } = form.elements;
+  menu.replaceChildren(...Object.entries(words).map(([word, number]) => new Option(word, number)));
+  box.value = menu.value = Number.isFinite(value) ? Number(value.toPrecision(10)) : "";
+  box.hidden = box.disabled = menu.length > 0;
+  menu.hidden = menu.disabled = !box.hidden;
+}
+
 // `verbs` are the commands on offer; `levels` are drawn in the chart, and without them there is none.
-export async function edit({ rig, name, note, value, verbs, levels }) {
+export async function edit({ rig, name, note, value, words = {}, verbs, levels }) {
   const opened = (subject = { rig, name });
   fill($("editor"), { name, note });
   announce($("edit-problem"), "");
   form.hidden = !verbs.length;
-  form.elements.value.value = Number.isFinite(value) ? Number(value.toPrecision(10)) : "";
-
+  offer(value, words);
   for (const button of form.querySelectorAll("button")) button.hidden = !verbs.includes(button.value);
   $("channel-chart").hidden = !levels;
   chart.show([]);
@@ -23,7 +31,7 @@ export async function edit({ rig, name, note, value, verbs, levels }) {
   if (!levels) return;
   try {
     const points = await get("history", { rig, channel: name });
-    if (subject === opened) chart.show(points, levels);
+    if (subject === opened) chart.show(points, levels, words);
   } catch (error) {
     announce($("edit-problem"), error.message);
   }
@@ -39,7 +47,8 @@ form.onkeydown = (event) => {
 form.onsubmit = async (event) => {
   event.preventDefault();
   const command = event.submitter.value;
-  const value = command === "release" ? null : form.elements.value.valueAsNumber;
+  const { value: box, word: menu } = form.elements;
+  const value = command === "release" ? null : Number((box.hidden ? menu : box).value);
   try {
     await send(subject.rig, { command, name: subject.name, value });
     $("editor").close();

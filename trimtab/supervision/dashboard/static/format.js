@@ -1,6 +1,7 @@
 // Numbers and times in words.
 
 const UNITS = [["d", 86400], ["h", 3600], ["min", 60]];
+const DUST = 1e-9;
 const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 const COUNT = new Intl.NumberFormat("en");
@@ -15,6 +16,18 @@ export function number(value, unit = "", precision = 4) {
   let digits = String(size >= 10 ** precision ? Math.round(value) : rounded);
   if (size && (size < 1e-3 || size >= 1e9)) digits = rounded.toExponential();
   return unit ? `${digits} ${unit}` : digits;
+}
+
+const wordFor = (value, words) => Object.keys(words ?? {}).find((word) => known(value) && Math.abs(words[word] - value) <= DUST * Math.abs(value));
+
+export const reading = (value, { unit, words }) => wordFor(value, words) ?? number(value, unit);
+
+// A knob's word for this value, or else the number, with enough digits to place it in the range.
+export function setting(value, { low, high, words }, unit = "") {
+  const width = high - low;
+  const clean = known(value) && Math.abs(value) < DUST * width ? 0 : value;
+  const extra = width > 0 ? Math.max(Math.floor(Math.log10(Math.max(Math.abs(low), Math.abs(high)) / width)), 0) : 0;
+  return wordFor(clean, words) ?? number(clean, unit, 4 + extra);
 }
 
 export function span(seconds) {

@@ -2,7 +2,7 @@
 
 import { fill, panel } from "./dom.js";
 import { edit } from "./editor.js";
-import { ago, known, moment, number } from "./format.js";
+import { ago, known, moment, number, reading, setting } from "./format.js";
 
 const ALARMING = ["breach", "fault", "journal"];
 let status;
@@ -21,7 +21,8 @@ const knobs = panel("knobs", {
   template: "knob-row",
   first: 12,
   update(row, { key: name, value: applied }) {
-    const { low, high, start, unit, frozen } = status.knobs?.[name] ?? {};
+    const knob = status.knobs?.[name] ?? {};
+    const { low, high, start, unit, frozen, words } = knob;
     const best = status.best?.[name];
     for (const [mark, value] of Object.entries({ start, best, applied })) {
       const element = row.querySelector(`.${mark}`);
@@ -29,11 +30,11 @@ const knobs = panel("knobs", {
       element.style.left = `${100 * Math.min(Math.max((value - low) / (high - low || 1), 0), 1)}%`;
     }
     row.classList.toggle("frozen", Boolean(frozen));
-    fill(row, { name, value: number(applied, unit), note: frozen ? "frozen" : `best ${number(best)}` });
+    fill(row, { name, value: setting(applied, knob, unit), note: frozen ? "frozen" : `best ${setting(best, knob)}` });
     row.onclick = () => {
       const verbs = whileRunning(["set", "freeze", ...(frozen ? ["release"] : [])]);
-      const note = `${number(low)} to ${number(high, unit)}`;
-      edit({ rig: status.name, name, note, value: applied, verbs, levels: { start, best } });
+      const note = `${setting(low, knob)} to ${setting(high, knob, unit)}`;
+      edit({ rig: status.name, name, note, value: applied, words, verbs, levels: { start, best } });
     };
   },
 });
@@ -42,9 +43,9 @@ const sensors = panel("sensors", {
   title: "Sensors",
   template: "sensor-row",
   first: 12,
-  update(row, { key: name, value, unit, age, problem }) {
-    fill(row, { name, value: number(value, unit), note: status.running ? ago(age) : "", problem });
-    row.onclick = () => edit({ rig: status.name, name, note: unit, verbs: [], levels: {} });
+  update(row, { key: name, value, unit, words, age, problem }) {
+    fill(row, { name, value: reading(value, { unit, words }), note: status.running ? ago(age) : "", problem });
+    row.onclick = () => edit({ rig: status.name, name, note: unit, words, verbs: [], levels: {} });
   },
 });
 
