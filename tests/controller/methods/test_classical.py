@@ -67,6 +67,22 @@ def test_one_glitch_in_exact_readings_is_undone(method, glitch):
     assert bowl(result.x) < 1e-3
 
 
+@pytest.mark.parametrize("method", ["lbfgs", "owlqn", "cg", "descent"])
+@pytest.mark.parametrize("noise", [0, 0.003])
+def test_a_gradient_method_goes_on_along_the_edge_of_a_place_that_fails(method, noise):
+    def excess(seed):
+        rng = np.random.default_rng(seed)
+        lowest = rng.uniform(0.75, 0.9, 3)
+
+        def cost(x):
+            return None if x[0] > 0.6 else ((x - lowest) ** 2).sum() + noise * rng.normal()
+
+        best = minimize(cost, CUBE, start=[0.15] * 3, budget=300, method=method, seed=seed).x
+        return ((best - lowest)[1:] ** 2).sum()
+
+    assert np.median([excess(seed) for seed in range(5)]) < 0.005
+
+
 def test_a_hybrid_hands_on_the_best_setting_and_the_history():
     class Listener(Method):
         def ask(self, context):
@@ -116,6 +132,7 @@ def test_a_hybrid_ends_more_exactly_than_its_first_method():
         (["pso", "lbgfs"], {}, "method"),
         (["pso", "lbfgs"], {"particles": 5}, "particles"),
         (["pso", "lbfgs"], {"lbfgs": {"memory": 0}}, "memory"),
+        (["pso", "lbfgs"], {"names": {}}, "names"),
         (["pso", "lbfgs"], {"shares": [1]}, "shares"),
     ],
 )

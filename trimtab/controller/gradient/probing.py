@@ -15,6 +15,7 @@ from trimtab.controller.search.base import Search
 # Without noise, each stall widens the probes: for precision first, then to see past a coarse sensor's steps.
 WIDTHS = (1e-8, 1e-5, 1e-2, 1e-1)
 WIDEST = 0.25
+BESIDE_FAILURES = 2  # the least level near a place that fails: narrower probes would never find its edge
 
 
 class Probing(Search):
@@ -23,9 +24,8 @@ class Probing(Search):
     def __init__(self, problem: Problem, orienter: Orienter, stepper: Stepper) -> None:
         super().__init__(problem)
         self.iterator = Iterator(problem.start, orienter, stepper, low=0, high=1, reach=self.first_step(0.2))
-        self._widest = np.minimum(
-            problem.region.grid.max_step / 2, WIDEST
-        )  # so that no probe takes two trials
+        # No probe takes two trials.
+        self._widest = np.minimum(problem.region.grid.max_step / 2, WIDEST)
         self._widths = np.minimum(self._widest, self.first_step(0.1))  # under noise
         self._stepped = bool(problem.region.grid.resolution.any())
         self._level = 0  # in WIDTHS
@@ -47,11 +47,12 @@ class Probing(Search):
 
     def propose(self) -> Array:
         if self.centre_cost == math.inf:  # nothing can be measured here, so look elsewhere
-            return self.centre + self.first_step(0.3) * self.problem.rng.standard_normal(
-                (1, len(self.centre))
-            )
+            draw = self.problem.rng.standard_normal((1, len(self.centre)))
+            return self.centre + self.first_step(0.3) * draw
         if not self.iterator.wants_gradient:
             return self.iterator.trial[None].copy()
+        if self.problem.region.failures.active and not self.noise:
+            self._level = max(self._level, BESIDE_FAILURES)
         if self._one_sided():
             return _forward_probes(self.centre, WIDTHS[0])
         widths = self._widths if self.noise else WIDTHS[max(self._level, 1)]
@@ -67,6 +68,9 @@ class Probing(Search):
         if self.centre_cost == math.inf:
             self.recentre(points[0] if costs[0] < math.inf else self.centre, costs[0])
             return
+        if (failures := self.problem.region.failures).active:
+            # The tuner moved these trials away from a place that fails, so their costs give false slopes.
+            costs = np.where(failures.excess(points) > 0, math.inf, costs).tolist()
         if iterator.wants_gradient:
             self.take_gradient(self._slopes(points, np.array(costs)))
         elif self._outdated:
@@ -113,6 +117,8 @@ class Probing(Search):
         if self._stepped:  # a stepped knob whose neighbours are both worse has nowhere to go
             lowest = costs.reshape(-1, 2).min(1)
             slopes[(self.problem.region.grid.resolution > 0) & (lowest >= self.centre_cost)] = 0
+        if len(costs) > len(slopes):  # a failure downhill holds a knob as a bound does; the others go on
+            slopes[np.where(slopes < 0, costs[0::2], costs[1::2]) == math.inf] = 0
         return slopes
 
     def _stall(self) -> None:
