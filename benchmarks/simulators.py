@@ -1,13 +1,11 @@
 """The processor time of the demos, and of a month of the building: alone, and with the whole loop."""
 
 import json
-import os
 import resource
 import subprocess
 import sys
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from trimtab.cli.wiring import parse
 from trimtab.configs import presets
@@ -17,12 +15,10 @@ from trimtab.testing import rehearse
 MONTH = 30 * DAY
 
 
-def demo(name: str, cache: str) -> tuple[float, dict]:
+def demo(name: str) -> tuple[float, dict]:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     command = [sys.executable, "-m", "trimtab", "demo", name, "--json"]
-    done = subprocess.run(
-        command, env=os.environ | {"NUMBA_CACHE_DIR": cache}, capture_output=True, check=True
-    )
+    done = subprocess.run(command, capture_output=True, check=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, json.loads(done.stdout)
 
@@ -50,10 +46,9 @@ def month_tuned(zones: int) -> float:
 
 def main() -> None:
     for name in "heating", "speakers":
-        with TemporaryDirectory() as cache:
-            (first, result), (again, _) = demo(name, cache), demo(name, cache)
+        seconds, result = demo(name)
         costs = "{start_cost:.3g} to {best_cost:.3g} in {trials} trials".format(**result)
-        print(f"demo {name}: cost {costs}; {first:.1f} s with compiling, {again:.1f} s after that")
+        print(f"demo {name}: cost {costs}; {seconds:.1f} s")
     for zones in 8, 100, 1000:
         print(f"a month of {zones} zones, read every minute: {month_alone(zones):.2f} s")
     print(f"the same with 8 zones, tuned in trials of 30 min, journal on: {month_tuned(8):.1f} s")

@@ -9,6 +9,7 @@ from urllib.request import urlopen
 import pytest
 
 from tests.cli.commands import trimtab
+from trimtab.errors import BadInput
 
 
 @pytest.mark.parametrize("words", [[], ["Speakers"]])
@@ -23,6 +24,11 @@ def test_a_demo_halves_the_cost_and_leaves_nothing(words, tmp_path, monkeypatch)
 
 def test_a_demo_runs_as_many_trials_as_asked():
     assert json.loads(trimtab("demo", "--trials", 7, "--json").stdout)["trials"] == 7
+
+
+def test_another_preset_is_sent_to_rehearse():
+    with pytest.raises(BadInput, match="trimtab rehearse"):
+        trimtab("demo", "tclab")
 
 
 def test_the_dashboard_is_up_until_ctrl_c(tmp_path):

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
@@ -28,11 +30,16 @@ def test_the_budget_is_the_number_of_calls():
     assert result.fun == bowl(result.x)
 
 
+def test_the_default_method_loads_no_numba():
+    code = "import sys, trimtab; trimtab.minimize(sum, [(0, 1)], budget=9); sys.exit('numba' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 def test_a_budget_of_one_reports_the_start():
     assert minimize(bowl, BOUNDS, start=[0, 0, 0], budget=1, method="pso").fun == bowl(0)
 
 
-@pytest.mark.parametrize("method", ["lbfgs", "cg", "owlqn", ["pso", "lbfgs"]])
+@pytest.mark.parametrize("method", ["lbfgs", "cg", "owlqn", ["lbfgs"], ["pso", "lbfgs"]])
 def test_exact_gradients_on_ranges_of_any_size(method):
     units = np.array([1e-6, 1, 1e6])
     bounds = np.outer(units, [-2, 2])
@@ -135,6 +142,7 @@ def test_a_generation_is_measured_all_at_once():
         ({"jac": slopes, "method": "pso"}, "method"),
         ({"jac": slopes, "max_step": 1}, "max_step"),
         ({"jac": slopes, "options": {"particles": 3}}, "options"),
+        ({"jac": slopes, "options": 3}, "options"),
         ({"jac": slopes, "batches": []}, "batches"),
         ({"batches": [1]}, "jac"),
         ({"executor": ThreadPoolExecutor(), "max_step": 1}, "executor"),

@@ -65,6 +65,8 @@ def test_a_problem_without_a_solution_is_not_called_converged():
         ({"f": between(1, 0)}, "low"),
         ({"second": Quadratic([1, -1])}, "semidefinite"),
         ({"second": lambda x: [1]}, "gradient"),
+        ({"second": [1, 2]}, "second"),
+        ({"f": np.ones(2)}, "f must"),
         ({"splitting": "admm"}, "splitting"),
         ({"steps": 0}, "steps"),
         ({"rate": -1}, "rate"),

@@ -122,14 +122,15 @@ def test_a_change_moves_an_input_and_puts_it_back():
 
 
 def test_random_faults_follow_the_seed_and_go_on_after_a_restart():
-    def history(seed, start=0):
+    def silences(seed, start=0):
         bench = Bench('{kind = "dropout", every = "100s", random = true}', seed, start)
-        bench.at(20_000)
-        return [strike for strike in bench.link.history if strike[0] > 10_000]
+        heard = {time: bench.at(time) for time in range(10_000, 20_000, 10)}  # each strike lasts 10 s
+        return [(time, name) for time in heard for name in {"plates_1", "plates_2"} - heard[time].keys()]
 
-    assert history(1) == history(1, start=5000) != history(2)
-    assert 60 < len(history(1)) < 125
-    assert {tuple(names) for _, _, names in history(1)} == {("plates_1",), ("plates_2",)}
+    first = silences(1)
+    assert first == silences(1, start=5000) != silences(2)
+    assert 60 < len(first) == len(dict(first)) < 125
+    assert {name for _, name in first} == {"plates_1", "plates_2"}
 
 
 @pytest.mark.parametrize(

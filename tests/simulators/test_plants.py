@@ -1,4 +1,6 @@
 import copy
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -47,6 +49,11 @@ def test_reading_more_often_does_not_change_the_plant(name):
     for step in range(1, 151):
         often.advance(step * often.interval / 3)
     assert often.outputs.values == pytest.approx(once.outputs.values, rel=0.01)
+
+
+def test_no_plant_loads_numba():
+    code = "import sys; from trimtab.simulators import plants; [plants.find(name)() for name in plants.NAMES]"
+    assert subprocess.run([sys.executable, "-c", code + "; sys.exit('numba' in sys.modules)"]).returncode == 0
 
 
 @pytest.mark.parametrize("zones", [1, 7, 1000])

@@ -4,7 +4,6 @@ import signal
 import sys
 from contextlib import suppress
 from dataclasses import replace
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,26 +12,21 @@ import typer
 
 from trimtab.cli.options import JsonOption, TrialsOption
 from trimtab.cli.run import run_rig
+from trimtab.errors import BadInput
 
 if TYPE_CHECKING:
     from trimtab.configs.rig import Rig
 
 WATCHABLE_TRIAL = 0.7  # real seconds
 
-
-class Demo(StrEnum):
-    heating = "heating"
-    speakers = "speakers"
-
-
 STORIES = {
-    Demo.heating: "Six simulated rooms share one pump. Tuning their radiator valves for comfort and energy.",
-    Demo.speakers: "Four simulated subwoofers. Tuning gains and delays: loud in front, quiet behind.",
+    "heating": "Six simulated rooms share one pump. Tuning their radiator valves for comfort and energy.",
+    "speakers": "Four simulated subwoofers. Tuning gains and delays: loud in front, quiet behind.",
 }
 
 
 def demo(
-    name: Annotated[Demo, typer.Argument(metavar="[heating|speakers]", case_sensitive=False)] = Demo.heating,
+    name: Annotated[str, typer.Argument(metavar="[heating|speakers]")] = "heating",
     trials: TrialsOption = None,
     as_json: JsonOption = False,
     dashboard: Annotated[bool, typer.Option("--dashboard", help="Watch and steer it in a browser.")] = False,
@@ -41,6 +35,8 @@ def demo(
     from trimtab.cli.wiring import parse
     from trimtab.configs import presets
 
+    if (name := name.lower()) not in STORIES:
+        raise BadInput(f"The demos are {' and '.join(STORIES)}. `trimtab rehearse PRESET` runs any preset.")
     rig = parse(presets.text(name), Path(f"the {name} demo"))
     print(STORIES[name], file=sys.stderr)
     if dashboard:

@@ -14,6 +14,7 @@ from trimtab.controller.options import positive
 from trimtab.controller.state import decode, encode
 
 HANDED_ON = 300  # the latest trials; the best setting goes along however old it is
+TRACKED_SWEEPS = 20  # without a budget, a method gets this many times (knobs + 1) trials
 
 
 class Hybrid(Method):
@@ -25,6 +26,7 @@ class Hybrid(Method):
         self,
         problem: Problem,
         names: Sequence[str],
+        /,
         shares: Sequence[float] | None = None,
         **options: Mapping[str, Any],
     ) -> None:
@@ -39,7 +41,7 @@ class Hybrid(Method):
                 f"shares must be one number for each of the {len(names)} methods, not {shares!r}"
             )
         ends = np.cumsum([positive("shares", share) for share in shares or [1] * len(names)])
-        total = problem.budget or 20 * (problem.knobs + 1) * len(names)
+        total = problem.budget or TRACKED_SWEEPS * (problem.knobs + 1) * len(names)
         self._ends = [0, *np.rint(ends / ends[-1] * total).astype(int).tolist()]
         self._names, self._options = names, options
         self._seed = int(problem.rng.integers(2**31))
@@ -70,9 +72,9 @@ class Hybrid(Method):
 
     def estimate(self) -> Estimate:
         estimate = self._method.estimate()
-        return (
-            Estimate(self._start, *self._inherited) if math.isnan(estimate.cost) and self._stage else estimate
-        )
+        if math.isnan(estimate.cost) and self._stage:
+            return Estimate(self._start, *self._inherited)
+        return estimate
 
     def goal_changed(self) -> None:
         self._method.goal_changed()

@@ -3,18 +3,19 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from trimtab.controller.arrays import Array
-from trimtab.controller.gradient.exact import ExactRun, Objective
-from trimtab.controller.gradient.protocols import Monitor
 from trimtab.controller.layers.arguments import functions, refuse
 from trimtab.controller.layers.space import Space
 from trimtab.controller.options import positive, whole
 from trimtab.controller.tuner import Tuner
+
+if TYPE_CHECKING:  # the gradient parts load numba, which the default method does without
+    from trimtab.controller.gradient.protocols import Monitor
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def minimize(
     budget: int | None = None,
     jac: Callable[..., ArrayLike] | bool | None = None,
     batches: Sequence[Any] | None = None,
-    monitor: Monitor | None = None,
+    monitor: "Monitor | None" = None,
     l1: float = 0.0,
     l2: float = 0.0,
     executor: Executor | None = None,
@@ -47,6 +48,8 @@ def minimize(
     l1, l2 = positive("l1", l1, or_zero=True), positive("l2", l2, or_zero=True)
     if not (executor is None or hasattr(executor, "map")):
         raise refuse("executor", "be a concurrent.futures.Executor", executor)
+    if not isinstance(options := tuner_arguments.get("options") or {}, Mapping):
+        raise refuse("options", "be a dict", options)
     if l1 or jac:
         tuner_arguments.setdefault("method", "owlqn" if l1 else "lbfgs")
     if not jac:
@@ -54,12 +57,15 @@ def minimize(
             raise ValueError("batches and monitor need jac")
         return _without_gradient(fn, bounds, budget, l1, l2, executor, tuner_arguments)
 
+    from trimtab.controller.gradient.exact import ExactRun, Objective
+
     if unsuited := tuner_arguments.keys() - {"start", "method", "seed", "options"}:
         raise ValueError(f"{min(unsuited)} cannot be combined with jac")
     if batches is not None and not (hasattr(batches, "__len__") and len(batches)):
         raise refuse("batches", "be a list of at least one batch", batches)
-    start, method = tuner_arguments.get("start"), tuner_arguments["method"]
-    options, spent = tuner_arguments.get("options") or {}, 0
+    start, method, spent = tuner_arguments.get("start"), tuner_arguments["method"], 0
+    if isinstance(method, list | tuple) and len(method) == 1:
+        method, options = method[0], options.get(method[0], {})
     if isinstance(method, list | tuple) and len(method) > 1 and batches is None and budget > 1:
         # The earlier methods get half the budget, and no gradient.
         *earlier, method = method

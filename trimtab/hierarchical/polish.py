@@ -37,9 +37,8 @@ class Polisher:
             first = total(self._terms, self._rows @ x)
             if not feasible:
                 break
-            if first < lowest - 1e-14 * abs(first) and not (
-                lowest < np.inf and self._negligible(x - answer, x)
-            ):
+            lower = first < lowest - 1e-14 * abs(first)
+            if lower and not (lowest < np.inf and self._negligible(x - answer, x)):
                 lowest, unchanged, answer = first, 0, x
             elif (unchanged := unchanged + 1) == 2:
                 return answer, True
@@ -87,9 +86,8 @@ class Polisher:
         hessian += np.eye(len(x)) * 1e-14 * max(hessian.max(), weight / self._length)
         pull = weight * (self._weights @ x + self._linear)
         direction = -np.linalg.solve(hessian, pull + (values - nearest) / softness @ rows)
-        direction /= max(
-            np.abs(rows @ direction).max() / (10 * self._size(x)), 1
-        )  # it is vast where all is flat
+        # Where all is flat, the step would be vast.
+        direction /= max(np.abs(rows @ direction).max() / (10 * self._size(x)), 1)
         moves, bend = rows @ direction, weight * direction @ self._weights @ direction
 
         def slope(step: float) -> float:

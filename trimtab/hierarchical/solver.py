@@ -41,17 +41,19 @@ def solve(
     """
     matrix = finite("matrix", matrix, 2)
     unknowns = whole("the number of unknowns", matrix.shape[1], 1, MOST_UNKNOWNS)
-    if splitting not in SPLITTINGS:
+    if not (isinstance(splitting, str) and splitting in SPLITTINGS):
         raise ValueError(f"splitting must be one of {', '.join(SPLITTINGS)}, not {splitting!r}")
-    for name, terms in ("f", f or Terms()), ("g", g):
+    f, second = Terms() if f is None else f, Quadratic() if second is None else second
+    if not (callable(second) or isinstance(second, Quadratic)):
+        raise refuse("second", "be a Quadratic, or a function that gives a gradient", second)
+    for name, terms in ("f", f), ("g", g):
         if not isinstance(terms, Terms):
             raise refuse(name, "be Terms, such as hinge() or absolute(0.1)", terms)
-    f_table, g_table = (f or Terms()).table("f", unknowns), g.table("g", len(matrix))
+    f_table, g_table = f.table("f", unknowns), g.table("g", len(matrix))
     advance, gain = SPLITTINGS[splitting](matrix, f_table, g_table)
-    weights, linear = (Quadratic(0.0) if callable(second) else second or Quadratic()).arrays(unknowns)
-    stable = 1 / (
-        gain * (_curvature(second, unknowns) if callable(second) else np.linalg.norm(weights, 2) or 1)
-    )
+    weights, linear = (Quadratic(0.0) if callable(second) else second).arrays(unknowns)
+    curvature = _curvature(second, unknowns) if callable(second) else np.linalg.norm(weights, 2) or 1
+    stable = 1 / (gain * curvature)
     first_rate = FULL_STEPS * stable if rate is None else positive("rate", rate)
     rates = np.minimum(first_rate / np.arange(1, whole("steps", steps, 2, 10**8) + 1), stable)
 

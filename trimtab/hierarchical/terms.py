@@ -88,10 +88,8 @@ class Quadratic:
 
     def arrays(self, unknowns: int) -> tuple[Array, Array]:
         weights, linear = numbers("weights", self.weights), numbers("linear", self.linear)
-        if weights.shape not in ((), (unknowns,), (unknowns, unknowns)) or linear.shape not in (
-            (),
-            (unknowns,),
-        ):
+        vectors = (), (unknowns,)
+        if weights.shape not in (*vectors, (unknowns, unknowns)) or linear.shape not in vectors:
             raise ValueError(
                 f"the weights and linear part of the second goal must fit the {unknowns} unknowns"
             )

@@ -66,7 +66,6 @@ class FaultyLink(Link):
         self._late_writes: Late = deque()
         self._late_readings: Late = deque()
         self._down = False
-        self.history: deque[tuple[float, str, list[str]]] = deque(maxlen=10_000)  # time, kind, names
 
     def open(self) -> None:
         now = self._inbox.clock.now()
@@ -124,7 +123,6 @@ class FaultyLink(Link):
     def _begin(self, strike: _Strike) -> None:
         kind, inputs = strike.fault.kind, self.plant.inputs
         self._active.append(strike)
-        self.history.append((strike.begin, kind, strike.names))
         if kind == "change":
             for name in strike.names:
                 strike.held[name] = inputs.values[inputs.places(name)].item()

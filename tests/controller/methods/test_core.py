@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from tests.controller.driving import drive
 from trimtab import Tuner, minimize
 from trimtab.controller.methods.ndcao.slopes import Slopes
 
@@ -21,10 +22,8 @@ def coverage(x):
     return nearest.sum() + 80 * distances.min(axis=1)[~(distances == nearest).any(axis=1)].sum()
 
 
-def drive(tuner, measure, trials):
-    for _ in range(trials):
-        x = tuner.ask()
-        tuner.tell(x, measure(x))
+def best_after(tuner, measure, trials):
+    drive(tuner, measure, trials)
     return tuner.best
 
 
@@ -36,13 +35,15 @@ def squares(readings, x):
 def test_ndcao_reaches_the_published_coverage(agents):
     assert coverage(np.array(ROBOTS)) == pytest.approx(1066.06, abs=0.01)
     tuners = (Tuner([(0, 1)] * 8, ROBOTS, "ndcao", seed, 300, agents=agents) for seed in range(8))
-    assert any(coverage(drive(tuner, coverage, 300)) < 1.1 * 164.79 for tuner in tuners)
+    assert any(coverage(best_after(tuner, coverage, 300)) < 1.1 * 164.79 for tuner in tuners)
 
 
 @pytest.mark.parametrize(("knobs", "budget", "plain_spiral"), [(2, 480, 1e-4), (8, 640, 0.16)])
 def test_sdn_finds_the_tip_of_a_cone(knobs, budget, plain_spiral):
     def error(tip):
-        best = drive(Tuner([(0, 1)] * knobs, None, "sdn", 0, budget), lambda x: abs(x - tip).sum(), budget)
+        best = best_after(
+            Tuner([(0, 1)] * knobs, None, "sdn", 0, budget), lambda x: abs(x - tip).sum(), budget
+        )
         return abs(best - tip).sum()
 
     assert np.median([error(tip) for tip in np.random.default_rng(0).random((50, knobs))]) < plain_spiral
@@ -63,7 +64,7 @@ def test_cells_beat_one_cell_when_blocks_differ_in_sensitivity():
 def test_any_split_of_the_knobs_models_the_sensors(agents):
     mixing, lowest = np.eye(4) + 0.2, np.array([0.2, 0.7, 0.4, 0.8])
     tuner = Tuner([(0, 1)] * 4, None, "ndcao", budget=150, cost=squares, agents=agents)
-    assert_allclose(drive(tuner, lambda x: mixing @ (x - lowest), 150), lowest, atol=0.06)
+    assert_allclose(best_after(tuner, lambda x: mixing @ (x - lowest), 150), lowest, atol=0.06)
 
 
 def test_an_agent_ignores_the_sensors_that_it_was_not_given():
@@ -71,7 +72,7 @@ def test_an_agent_ignores_the_sensors_that_it_was_not_given():
         tuner = Tuner(
             [(0, 1)] * 2, None, "ndcao", cost=squares, agents=[[0], [1]], options={"sensors": [[0], [1]]}
         )
-        return drive(tuner, lambda x: x - [0.2, other], 40)
+        return best_after(tuner, lambda x: x - [0.2, other], 40)
 
     assert_allclose([run(0.3), run(0.9)], [[0.2, 0.3], [0.2, 0.9]], atol=0.01)
     assert run(0.3)[0] == pytest.approx(run(0.9)[0], abs=1e-3)
@@ -82,13 +83,13 @@ def test_ndcao_slides_along_a_limit_to_the_best_allowed_setting():
         [(0, 1)] * 2, [0.1, 0.1], "ndcao", budget=150, cost=squares, agents=[[0], [1]],
         knob_limits=lambda x: x.sum(-1, keepdims=True) - 1,
     )  # fmt: skip
-    assert_allclose(drive(tuner, lambda x: (x - 0.8) * [1, 3], 150), [0.26, 0.74], atol=0.05)
+    assert_allclose(best_after(tuner, lambda x: (x - 0.8) * [1, 3], 150), [0.26, 0.74], atol=0.05)
 
 
 def test_ndcao_tunes_around_a_frozen_knob():
     tuner = Tuner([(0, 1)] * 2, None, "ndcao", budget=80, cost=squares)
     tuner.freeze(0, 0.1)
-    assert_allclose(drive(tuner, lambda x: [x[0] - 0.9, x[1] - x[0] - 0.2], 80), [0.1, 0.3], atol=0.02)
+    assert_allclose(best_after(tuner, lambda x: [x[0] - 0.9, x[1] - x[0] - 0.2], 80), [0.1, 0.3], atol=0.02)
 
 
 def test_a_large_block_is_tuned_and_resumes_exactly():
@@ -120,7 +121,9 @@ def test_slopes_are_right_and_a_sum_of_squares_takes_few_calls(power, is_linear)
 
 
 @pytest.mark.parametrize(
-    "options", [{"radius": 0}, {"sensors": [[0], [0]]}, {"sensors": [[-1]]}, {"sensors": [[5]]}]
+    "options",
+    [{"radius": radius} for radius in (0, 20)]
+    + [{"sensors": sensors} for sensors in ([[0], [0]], [[-1]], [[5]], [1], 1)],
 )
 def test_wrong_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):

@@ -11,7 +11,7 @@ from trimtab.controller.arrays import Array
 from trimtab.controller.gradient.iterator import Iterator
 from trimtab.controller.gradient.orienters import ConjugateGradient, Descent, Lbfgs, OwlQn
 from trimtab.controller.gradient.protocols import Monitor, Orienter, Progress
-from trimtab.controller.gradient.steppers import Damped, choose_stepper
+from trimtab.controller.gradient.steppers import EXACT_SLACK, LOOSE_SLACK, Damped, choose_stepper
 from trimtab.controller.grid import Grid
 from trimtab.controller.layers.arguments import refuse, vector
 
@@ -61,6 +61,8 @@ class Objective:
 
 
 class ExactRun:
+    """An Iterator for one call of `minimize`, on knobs that are scaled to like ranges."""
+
     def __init__(
         self,
         objective: Objective,
@@ -85,7 +87,7 @@ class ExactRun:
         self._iterator = Iterator(
             start / scale,
             ORIENTERS[method](**orienting),
-            choose_stepper(0.05 if method == "cg" else 5.0, **stepping),
+            choose_stepper(EXACT_SLACK if method == "cg" else LOOSE_SLACK, **stepping),
             self._report if monitor else None,
             low=grid.low / scale,
             high=grid.high / scale,

@@ -24,29 +24,9 @@ class Iterator(Stateful):
     """
 
     STATE = (
-        *(
-            "orienter",
-            "stepper",
-            "terrain",
-            "point",
-            "value",
-            "gradient",
-            "trial",
-            "trial_value",
-            "iterations",
-        ),
-        *(
-            "wants_gradient",
-            "stopped",
-            "noise",
-            "reach",
-            "_path",
-            "_step",
-            "_speed",
-            "_slope",
-            "_fall",
-            "_seen",
-        ),
+        *("orienter", "stepper", "terrain", "point", "value", "gradient", "trial", "trial_value"),
+        *("iterations", "wants_gradient", "stopped", "noise", "reach"),
+        *("_path", "_step", "_speed", "_slope", "_fall", "_seen"),
     )
 
     def __init__(
@@ -132,13 +112,9 @@ class Iterator(Stateful):
             self.orienter.learn(self.trial - self.point, gradient - self.gradient)
             self._fall = self._step * self._slope
             self.iterations += 1
-        moved = bool(self._step)
         self.point, self.value, self.gradient = self.trial, self.trial_value, gradient
-        if (
-            moved
-            and self.monitor
-            and self.monitor(Progress(self.iterations, self.point, self.value, gradient))
-        ):
+        monitor = self.monitor if self._step else None  # it sees steps, and the origin is none
+        if monitor and monitor(Progress(self.iterations, self.point, self.value, gradient)):
             self.stopped = True
         else:
             self._orient()

@@ -8,6 +8,8 @@ from trimtab.controller.options import positive
 from trimtab.controller.state import Stateful
 
 NOISE_ALLOWANCE = 2.0  # standard deviations by which a value may seem worse than it is
+# Slacks of `Parabolic`. Conjugacy needs a nearly exact search, and L-BFGS's own length is mostly right.
+EXACT_SLACK, PROBED_SLACK, USUAL_SLACK, LOOSE_SLACK = 0.05, 1.0, 3.0, 5.0
 
 
 class Parabolic(Stateful):
@@ -20,7 +22,7 @@ class Parabolic(Stateful):
     STATE = ("_line", "_best", "_best_value", "_tries")
     MOST_TRIES = 8
 
-    def __init__(self, slack: float = 3.0) -> None:
+    def __init__(self, slack: float = USUAL_SLACK) -> None:
         self._slack = positive("slack", slack)
         self._line = [0.0, 0.0, 0.0, 0.0]
         self._best, self._best_value = 0.0, math.inf

@@ -15,7 +15,8 @@ from trimtab.controller.search.base import Search
 DRAWN = 32  # proposals whose random numbers are drawn at once
 ACCEPTANCE = 0.22  # the share of moves that the step length aims to have accepted
 HOT_SHARE = 0.2  # of the budget; the rest is a quench
-FROZEN = 1e-10
+HOT_LEAPS, COLD_LEAPS = 0.7, 0.03  # the share of moves that are leaps
+FROZEN = 1e-10  # a step this short has found the floor of its valley
 
 
 class Annealing(Search):
@@ -49,9 +50,9 @@ class Annealing(Search):
             self._normals[len(self._uniforms) - 1] *= -1
         else:
             self._draw()
-        kind, knob, size, _ = self._uniforms[-1]
-        self._leaping = not self._mirrored and kind < (0.7 if self.trials < self._hot_trials else 0.03)
-        self._leaping &= not self.tracking
+        kind, knob, size, _ = self._uniforms[-1]  # the last decides whether the move is accepted
+        leaps = HOT_LEAPS if self.trials < self._hot_trials else COLD_LEAPS
+        self._leaping = kind < leaps and not (self._mirrored or self.tracking)
         if self._leaping:  # one knob, by a heavy-tailed distance: this is what crosses ridges
             batch[0] = self._walker
             axis = int(knob * len(self._walker))
@@ -166,21 +167,25 @@ class Polished(Method):
         self._cold_at = HOT_SHARE * problem.budget if polish and problem.budget else math.inf
         self._polishing = False
 
+    @property
+    def _current(self) -> Search:
+        return self._polish if self._polishing else self._annealing
+
     def ask(self, context: Array | None) -> Array:
         annealing = self._annealing
         if not self._polishing and annealing.trials >= self._cold_at and not annealing.noise:
             self._polishing = True
             self._polish.take_over(annealing)
-        return (self._polish if self._polishing else annealing).ask(context)
+        return self._current.ask(context)
 
     def tell(self, observation: Observation) -> None:
-        (self._polish if self._polishing else self._annealing).tell(observation)
+        self._current.tell(observation)
 
     def estimate(self) -> Estimate:
-        return (self._polish if self._polishing else self._annealing).estimate()
+        return self._current.estimate()
 
     def goal_changed(self) -> None:
-        (self._polish if self._polishing else self._annealing).goal_changed()
+        self._current.goal_changed()
 
 
 METHOD = Polished

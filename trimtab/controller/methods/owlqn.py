@@ -7,7 +7,7 @@ import numpy as np
 from trimtab.controller.arrays import Array
 from trimtab.controller.gradient.orienters import OwlQn
 from trimtab.controller.gradient.probing import Probing
-from trimtab.controller.gradient.steppers import choose_stepper
+from trimtab.controller.gradient.steppers import PROBED_SLACK, choose_stepper
 from trimtab.controller.gradient.terrain import L1, ZERO
 from trimtab.controller.method import Estimate, Observation, Problem
 from trimtab.controller.options import positive
@@ -31,7 +31,7 @@ class Sparse(Probing):
         decay: float = 0.0,
     ) -> None:
         """`l1` is the cost of each of the user's units by which a knob is away from zero."""
-        super().__init__(problem, OwlQn(memory), choose_stepper(1.0, stepper, rate, decay))
+        super().__init__(problem, OwlQn(memory), choose_stepper(PROBED_SLACK, stepper, rate, decay))
         self.iterator.terrain[ZERO] = np.clip(problem.zero, 0, 1)
         self._weighted = l1 is not None
         if self._weighted:
@@ -62,10 +62,8 @@ class Sparse(Probing):
     def estimate(self) -> Estimate:
         if self.noise and len(self._iterates) > 2 and self.history.count:
             # Unlike a mean or a fitted surface, a median keeps zeros exact.
-            recent = self._iterates[
-                -min(self.iterator.iterations // 4 * 2 + 1, 3 if self.tracking else ITERATES_KEPT) :
-            ]
-            point = np.quantile(recent, 0.5, axis=0, method="nearest")
+            count = min(self.iterator.iterations // 4 * 2 + 1, 3 if self.tracking else ITERATES_KEPT)
+            point = np.quantile(self._iterates[-count:], 0.5, axis=0, method="nearest")
             costs = self.history.nearest(point, ITERATES_KEPT).costs
             cost, uncertainty = float(costs.mean()), float(costs.std())
         else:

@@ -35,9 +35,8 @@ class Swarm(Search):
             self._best_costs[:] = np.inf
             self._speeds[:] = 0
             self._jitter = self.first_step(0.1)
-            self._places = np.clip(
-                self.centre + self.at_least_a_notch(self.first_step(0.4)) * rng.uniform(-1, 1, shape), 0, 1
-            )
+            spread = self.at_least_a_notch(self.first_step(0.4))
+            self._places = np.clip(self.centre + spread * rng.uniform(-1, 1, shape), 0, 1)
             return self._places.copy()
         own, shared = PULL * rng.random((2, *shape))
         self._speeds *= INERTIA

@@ -17,6 +17,7 @@ FINEST = 1e-8
 
 
 class Surrogate(Search):
+    QUICK = False
     STATE = (*Search.STATE, "_radius", "_designed")
 
     def __init__(self, problem: Problem, model: str = "rbf", degree: int = 2) -> None:

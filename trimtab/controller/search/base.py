@@ -15,6 +15,8 @@ from trimtab.controller.search.smoother import Smoother
 SMOOTHED = 120  # trials behind a noisy estimate
 NEARBY = 12  # trials whose spread shows the scale of the cost
 SIGNIFICANT = 3.0  # standard deviations of the noise
+FEWEST_FITTED = 5  # trials
+LAST_CHECK = 4  # trials before the budget ends, so that the answer is one that was measured twice
 
 
 class Search(Method):
@@ -40,7 +42,7 @@ class Search(Method):
         self._recheck = Recheck(self.tracking)
         self._suspects: list[Array] = []  # still to be measured again; rows as made by `_priced`
         self._checked = 0  # suspects that this round has settled
-        self._due = 0
+        self._due = 0  # the trial at which the next round begins; -1 while past data waits for its check
         self._lead = self._nowhere()  # the cheapest trial since the last round of checks
         self._checkpoint = self._nowhere()  # the winner of that round
         self._record = self._nowhere()  # the best incumbent that a restart left behind
@@ -91,9 +93,8 @@ class Search(Method):
         """Hops away from the best valley so far. `recentre` follows once the new place is measured."""
         self._record = min(self._record, _priced(self.centre, self.centre_cost), key=_cost)
         rng = self.problem.rng
-        hop = self.at_least_a_notch(self.first_step(0.5) * 0.1 ** rng.random()) * rng.standard_normal(
-            self.problem.knobs
-        )
+        length = self.at_least_a_notch(self.first_step(0.5) * 0.1 ** rng.random())
+        hop = length * rng.standard_normal(self.problem.knobs)
         self._suspects = [_priced(self.problem.region.grid.snap(self._record[:-1] + hop), math.nan)]
         self._checkpoint = self._nowhere()
 
@@ -201,20 +202,20 @@ class Search(Method):
             self._due = self.trials + max(14, 3 * knobs)
         else:
             self._due = self.trials + min(8 + self.trials, 60 + 10 * knobs)
-            if self.trials < budget - 4:  # so that the answer is one that was measured twice
-                self._due = min(self._due, budget - 4)
+            if self.trials < budget - LAST_CHECK:
+                self._due = min(self._due, budget - LAST_CHECK)
 
     def _smoothed(self) -> Estimate:
         """The tried point that surfaces fitted to the trials near the incumbent are surest to find cheap."""
         fallback = Estimate(
             self.centre, self.centre_cost if self.centre_cost < math.inf else math.nan, self._recheck.noise
         )
-        if self.history.count < 5:
+        if self.history.count < FEWEST_FITTED:
             return fallback
         trials = self.history.nearest(self.centre, SMOOTHED)
         luckiest = Smoother(trials, self.tracking, 0.0).misses.argmin()
         trials = trials.select(np.delete(np.arange(len(trials.costs)), luckiest))  # one glitch digs no pit
-        close = max(len(trials.costs) // 3, 5)
+        close = max(len(trials.costs) // 3, FEWEST_FITTED)
         fits = [Smoother(trials, self.tracking, radial) for radial in (0.0, 3.0)]
         fits.append(Smoother(trials.select(slice(close)), self.tracking, 0.0))
         misses = [math.sqrt((fit.misses[:close] ** 2).mean()) for fit in fits]

@@ -17,12 +17,12 @@ class Device(ABC):
 
     def __init__(self, plan: LinkPlan[Any, Any, Any], rehearsal: Rehearsal, clock: Clock) -> None:
         self._inbox = Inbox(clock)
-        self._plant = rehearsal.link(plan.name, self._inbox, read_back={knob.name for knob in plan.knobs})
+        self._link = rehearsal.link(plan.name, self._inbox, read_back={knob.name for knob in plan.knobs})
         self._requests: deque[tuple[str, str]] = deque(maxlen=MAX_WAITING)
         self._up = False
 
     def open(self) -> None:
-        self._plant.open()
+        self._link.open()
         self._news()
 
     def hear(self, address: str, text: str) -> None:
@@ -39,11 +39,11 @@ class Device(ABC):
         self._volunteer(self._read())
 
     def _read(self) -> dict[str, float]:
-        self._plant.poll()
+        self._link.poll()
         return self._news()
 
     def _write(self, values: dict[str, float]) -> dict[str, float]:
-        self._plant.write(values)
+        self._link.write(values)
         return self._news()
 
     def _news(self) -> dict[str, float]:

@@ -25,14 +25,14 @@ LARGEST_BLOCK = 50  # with more knobs, a covariance costs too much time
 NARROWING = 8.0  # over a budget, the widest probe shrinks to a third
 
 
-class Temper(NamedTuple):
+class ProbeSizes(NamedTuple):
     first_radius: float
     widest_radius: float
     boldness: float  # what a probe may cost, against the uncertainty that it removes
 
 
-TRACKING = Temper(0.05, 0.1, 1.5)
-COMMISSIONING = Temper(0.075, 0.2, 6.0)  # only the final setting counts
+TRACKING = ProbeSizes(0.05, 0.1, 1.5)
+COMMISSIONING = ProbeSizes(0.075, 0.2, 6.0)  # only the final setting counts
 
 
 class Brief(NamedTuple):
@@ -62,18 +62,8 @@ class Agent(Stateful):
     """`centre` is its best setting, and `probe` the one that it wants tried next."""
 
     STATE = (
-        "premium",
-        "stiffness",
-        "_knobs",
-        "_radius",
-        "_rng",
-        "_prices",
-        "_secants",
-        "_last_good",
-        "_lowest",
-        "_trials",
-        "_sensors",
-        "_estimator",
+        *("premium", "stiffness", "_knobs", "_radius", "_rng", "_prices", "_secants"),
+        *("_last_good", "_lowest", "_trials", "_sensors", "_estimator"),
     )
 
     def __init__(self, brief: Brief) -> None:
@@ -81,13 +71,13 @@ class Agent(Stateful):
         self.premium = 0.0  # what the probe is expected to cost above the centre
         self.stiffness = 0.0  # the cost's curvature in its knobs
         self._budget, self._trials = brief.budget, 0
-        self._temper = COMMISSIONING if brief.budget else TRACKING
+        self._sizes = COMMISSIONING if brief.budget else TRACKING
         if brief.radius:
-            self._temper = self._temper._replace(first_radius=brief.radius / 2, widest_radius=brief.radius)
+            self._sizes = self._sizes._replace(first_radius=brief.radius / 2, widest_radius=brief.radius)
         self._stride = brief.max_step / 2  # for the centre, and again for the probe
         self._knobs = np.array([brief.start, brief.start, brief.resolution, self._stride, np.zeros(size)])
         self.centre, self.probe = self._knobs[CENTRE], self._knobs[PROBE]  # views
-        self._radius = self._temper.first_radius * min(1, (8 / size) ** 0.25)
+        self._radius = self._sizes.first_radius * min(1, (8 / size) ** 0.25)
         self._rng = np.random.default_rng(brief.seed)
         self._last_good: Array | None = None
         self._lowest = math.inf  # among the past data that came before the first trial
@@ -122,7 +112,7 @@ class Agent(Stateful):
         if asked and model.halfway:
             mirror(self._knobs)
         elif asked:
-            draws, (_, widest, boldness) = self._rng.random(out=self._draws), self._temper
+            draws, (_, widest, boldness) = self._rng.random(out=self._draws), self._sizes
             if self._budget:
                 widest /= math.sqrt(1 + NARROWING * min(self._trials / self._budget, 1))
             self._radius, self.premium, self.stiffness = plan(

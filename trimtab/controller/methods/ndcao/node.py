@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from trimtab.controller.arrays import Array, Indices
+from trimtab.controller.layers.arguments import refuse
 from trimtab.controller.method import Estimate, Method, Observation, Problem
 from trimtab.controller.methods.ndcao.agent import LARGEST_BLOCK, Agent, Brief, Outcome
 from trimtab.controller.methods.ndcao.slopes import Slopes
@@ -40,25 +41,15 @@ class Ndcao(Method):
         self, problem: Problem, sensors: Sequence[Sequence[int]] | None = None, radius: float | None = None
     ) -> None:
         super().__init__(problem)
-        radius = None if radius is None else positive("radius", radius)
+        if radius is not None and (radius := positive("radius", radius)) > 1:
+            raise refuse("radius", "be a share of each range, so at most 1", radius)
         self._blocks = problem.blocks or _even_blocks(problem)
-        if sensors is not None and len(sensors) != len(self._blocks):
-            raise ValueError(f"sensors must hold one list for each of the {len(self._blocks)} agents")
-        self._sensors = [
-            np.array([whole("sensors", place, 0) for place in seen], dtype=np.intp) for seen in sensors or ()
-        ]
-        self._highest_sensor = max((max(seen, default=0) for seen in sensors or ()), default=0)
+        self._sensors = [] if sensors is None else _checked_sensors(sensors, len(self._blocks))
+        self._highest_sensor = max((seen.max(initial=0) for seen in self._sensors), default=0)
         grid, seeds = problem.region.grid, problem.rng.integers(2**53, size=len(self._blocks)).tolist()
         briefs = [
-            Brief(
-                problem.start[block],
-                grid.resolution[block],
-                grid.max_step[block],
-                problem.budget,
-                seed,
-                radius,
-            )
-            for block, seed in zip(self._blocks, seeds, strict=True)
+            Brief(problem.start[own], grid.resolution[own], grid.max_step[own], problem.budget, seed, radius)
+            for own, seed in zip(self._blocks, seeds, strict=True)
         ]
         self.agents = self.recruit(briefs)
         self._whole = np.array_equal(self._blocks[0], np.arange(problem.knobs))  # then nothing is copied
@@ -94,22 +85,11 @@ class Ndcao(Method):
             own_readings = own_slopes = None
             if readings is not None:
                 seen = self._sensors[place] if self._sensors else slice(count)
-                own_readings, own_slopes = (
-                    readings[seen],
-                    np.concatenate([slopes[seen], slopes[count + block]]),
-                )
+                own_readings = readings[seen]
+                own_slopes = np.concatenate([slopes[seen], slopes[count + block]])
             push = None if self._push is None else self._push[block]
-            agent.learn(
-                Outcome(
-                    point[block],
-                    cost,
-                    asked,
-                    own_readings,
-                    own_slopes,
-                    push,
-                    pinned[block] if frozen else None,
-                )
-            )
+            held = pinned[block] if frozen else None
+            agent.learn(Outcome(point[block], cost, asked, own_readings, own_slopes, push, held))
 
     def estimate(self) -> Estimate:
         error = math.sqrt(self._scatter / min(self._told, 2 * COST_MEMORY)) if self._told > 1 else math.nan
@@ -146,6 +126,16 @@ class Ndcao(Method):
         weight, gap = 1 / min(self._told, COST_MEMORY), cost - self._level
         self._level += weight * gap
         self._scatter = (1 - weight) * (self._scatter + weight * gap * gap)
+
+
+def _checked_sensors(sensors: Sequence[Sequence[int]], agents: int) -> list[Indices]:
+    try:
+        checked = [np.array([whole("sensors", place, 0) for place in seen], np.intp) for seen in sensors]
+    except TypeError:
+        checked = []
+    if len(checked) != agents:
+        raise refuse("sensors", f"hold one list for each of the {agents} agents", sensors)
+    return checked
 
 
 def _even_blocks(problem: Problem) -> tuple[Indices, ...]:

@@ -57,11 +57,8 @@ def _learn_curvature(
 ) -> None:
     """Regresses the change in a pair's mean cost on the change in its squared width."""
     if count > 1:
-        rise, run, rate = (
-            mean - weights[0, LEVEL],
-            width - sums[LAST_WIDTH],
-            1 / min(count - 1, CURVATURE_MEMORY),
-        )
+        rise, run = mean - weights[0, LEVEL], width - sums[LAST_WIDTH]
+        rate = 1 / min(count - 1, CURVATURE_MEMORY)
         sums[SCATTER] += rate * ((rise - weights[0, BOWL] * run) ** 2 - sums[SCATTER])
         sums[RISE] += rate * (rise * run - sums[RISE])
         sums[RUN] += rate * (run * run - sums[RUN])

@@ -14,16 +14,8 @@ MISSTEP = 3.0  # a new origin that is worse than the last by this many times the
 
 class Sdn(Method):
     STATE = (
-        "_cells",
-        "_turn",
-        "_origin",
-        "_path",
-        "_cost",
-        "_error",
-        "_lowest",
-        "_left",
-        "_left_cost",
-        "_failures",
+        *("_cells", "_turn", "_origin", "_path", "_cost", "_error"),
+        *("_lowest", "_left", "_left_cost", "_failures"),
     )
 
     def __init__(self, problem: Problem) -> None:
