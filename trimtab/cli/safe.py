@@ -3,7 +3,8 @@
 import json
 import os
 import sys
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,7 +16,10 @@ from trimtab.errors import TrimtabError
 if TYPE_CHECKING:
     from trimtab.configs.rig import Rig
     from trimtab.controller.ports import Store
-    from trimtab.controller.records import Batch, Past
+    from trimtab.controller.records import Batch, Mark, Past
+
+PATIENCE = 30.0  # seconds, for a run that is starting or closing: it holds the rig, but takes no command
+ASK_EVERY = 0.1
 
 
 def safe(
@@ -26,38 +30,58 @@ def safe(
     ] = False,
 ) -> None:
     """Go to the safe values at once, and end any run."""
-    from trimtab.cli.wiring import is_simulated, load
+    from trimtab.journal.lock import InUse
+    from trimtab.supervision.local import SHADOW
+
+    folder = state_folder(rig, state)
+    if after_crash:
+        if os.environ.get("SERVICE_RESULT") != "success":
+            with suppress(InUse):  # by a run that the service failed to start beside, and must not end
+                _without_a_run(rig, folder)
+        return
+    deadline = time.monotonic() + PATIENCE
+    while not _accepted(folder):
+        _accepted(folder / SHADOW)  # that run writes nothing, so it has to make way
+        try:
+            _without_a_run(rig, folder)
+            return
+        except InUse:
+            if time.monotonic() > deadline:
+                raise TrimtabError(
+                    f"Nothing was sent: a run holds {rig}, but none answers in {folder}. "
+                    "Give the same --state as to `trimtab run`."
+                ) from None
+            time.sleep(ASK_EVERY)
+    print("safe: accepted")
+
+
+def _accepted(folder: Path) -> bool:
     from trimtab.supervision.local import NoRun, request
 
-    if after_crash and os.environ.get("SERVICE_RESULT") == "success":
-        return
-    folder = state_folder(rig, state)
     try:
-        request(folder, json.dumps({"command": "safe"}).encode())
-        print("safe: accepted")
+        return bool(request(folder, json.dumps({"command": "safe"}).encode())["ok"])
     except NoRun:
-        loaded = load(rig)
-        if loaded.agents and not is_simulated(loaded):
-            from trimtab.cli.site import order_safe
-
-            order_safe(loaded)
-        else:
-            _send_safe_values(loaded, folder)
-        print("The knobs are at their safe values.")
+        return False
 
 
-class _NoJournal:
-    def save(self, batch: "Batch") -> int:
-        return 0
+def _without_a_run(path: Path, folder: Path) -> None:
+    from trimtab.cli.wiring import is_simulated, load
 
-    def mark(self, mark: str, present: bool) -> None: ...
+    rig = load(path)
+    if rig.agents and not is_simulated(rig):
+        from trimtab.cli.site import order_safe
+
+        order_safe(rig)
+    else:
+        _send_safe_values(rig, folder)
+    print("The knobs are at their safe values.")
 
 
 def _send_safe_values(rig: "Rig", folder: Path) -> None:
     from trimtab.cli.wiring import build_links
     from trimtab.controller.inbox import Inbox
-    from trimtab.controller.loop.equipment import CONNECT_TIME, Equipment
-    from trimtab.controller.loop.loop import LAST_COMMIT
+    from trimtab.controller.loop.equipment import Equipment
+    from trimtab.controller.loop.parts import RunParts
     from trimtab.controller.loop.recorder import Recorder
     from trimtab.drivers.common.clock import RealClock
     from trimtab.drivers.common.worker import ThreadWorker
@@ -69,19 +93,29 @@ def _send_safe_values(rig: "Rig", folder: Path) -> None:
         clock = RealClock(past.uptime)
         inbox, recorder = Inbox(clock), Recorder(store, lambda: ThreadWorker(clock.wake), clock)
         links = build_links(rig, inbox)
-        equipment = Equipment(rig.plan, rig.goal, links, inbox, recorder, past.intent)
+        equipment = Equipment(RunParts(rig.plan, rig.goal, links, inbox, recorder, past))
         for link in links.values():
             stack.callback(link.close)
             link.open()
         recorder.notice("command", "safe, with no run up")
-        equipment.actuators.make_safe(clock.now())
-        deadline = clock.now() + CONNECT_TIME
-        while (wait := equipment.actuators.unsettled(clock.now())) and clock.now() < deadline:
-            clock.wait(deadline)
-            equipment.listen(clock.now())
-        recorder.hurry(clock.now(), LAST_COMMIT)
-    if wait:
-        raise TrimtabError(f"Not every knob is known to be safe; still {wait.reason}")
+        missing = equipment.wait_until_safe()
+        recorder.finish()
+    if missing:
+        raise TrimtabError(f"Not every knob is known to be safe; still {missing}")
+
+
+class _MarksOnly:
+    """Stands in for a journal that cannot be opened."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def save(self, batch: "Batch") -> int:
+        raise OSError("there is no journal")
+
+    def mark(self, mark: "Mark", present: bool) -> None:
+        if present:
+            (self._folder / mark).touch()
 
 
 def _open_journal(rig: "Rig", folder: Path, stack: ExitStack) -> tuple["Store", "Past"]:
@@ -92,7 +126,7 @@ def _open_journal(rig: "Rig", folder: Path, stack: ExitStack) -> tuple["Store", 
     from trimtab.journal.store import Journal
 
     try:
-        journal = stack.enter_context(Journal(folder))
+        journal = stack.enter_context(Journal(folder, rig.journal.max_size))
         history = History(journal.reader, rig.plan, rig.goal)
         past = history.past()
         journal.use(history.layout)
@@ -100,7 +134,7 @@ def _open_journal(rig: "Rig", folder: Path, stack: ExitStack) -> tuple["Store", 
         raise
     except Exception as error:  # whatever is wrong with the journal, the knobs come first
         print(f"Going on without the journal: {error}", file=sys.stderr)
-        return _NoJournal(), Past()
+        return _MarksOnly(folder), Past()
     return journal, past
 
 

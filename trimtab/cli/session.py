@@ -1,12 +1,10 @@
 """One run of one rig: its journal, clock, links and loop, opened and closed in the right order."""
 
 import gc
-import json
+import inspect
 import logging
-import sqlite3
-import zlib
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,13 +16,16 @@ from trimtab.configs.rig import Rig
 from trimtab.controller.events import Status
 from trimtab.controller.inbox import Inbox
 from trimtab.controller.kernel_cache import Stamp
-from trimtab.controller.loop.adviser import Adviser
-from trimtab.controller.loop.counsel import Counsel
+from trimtab.controller.loop.background_tuner import BackgroundTuner
 from trimtab.controller.loop.equipment import Equipment
 from trimtab.controller.loop.loop import Loop
+from trimtab.controller.loop.parts import RunParts
 from trimtab.controller.loop.recorder import Recorder
+from trimtab.controller.loop.rig_tuner import RigTuner
 from trimtab.controller.ports import Clock, Link, Observer, Worker
+from trimtab.controller.records import Mark, Past
 from trimtab.drivers.common.worker import InlineWorker, ThreadWorker
+from trimtab.errors import BadInput
 from trimtab.journal.reader import Damaged, Reader
 from trimtab.journal.resume import History
 from trimtab.journal.salvage import salvage
@@ -40,7 +41,8 @@ class Session:
 
     Without a `state` folder the journal is temporary. `clock` is called with the uptime to count on from,
     and `tuner` as `wiring.build_tuner` is. With `quick`, and kernels that are cached, the tuner loads
-    while the loop already sends the last intent and watches the limits.
+    while the loop already sends the last intent and watches the limits. `rehearsal` says that the
+    `links` are simulated, whatever the rig file names.
     """
 
     def __init__(
@@ -52,6 +54,7 @@ class Session:
         duration: float | None = None,
         shadow: bool = False,
         quick: bool = False,
+        rehearsal: bool = False,
         clock: Callable[[float], Clock] | None = None,
         links: LinkMaker = wiring.build_links,
         tuner: Callable[..., Any] = wiring.build_tuner,
@@ -62,7 +65,7 @@ class Session:
         self._file_goal = rig.goal
         self.state, self._make_links, self._make_tuner = state, links, tuner
         self._make_clock = clock or partial(wiring.build_clock, rig)
-        self._equip = equip
+        self._equip, self._simulated = equip, rehearsal or wiring.is_simulated(rig)
         # Only a tuner can check its options, and no device may be touched before they are.
         self._quick = quick and tuner is wiring.build_tuner and not rig.tuning.options
         self.observers: list[Observer] = []
@@ -75,7 +78,7 @@ class Session:
             folder = self.state or Path(self._cleanup.enter_context(TemporaryDirectory(prefix="trimtab-")))
             try:
                 remarks = self._build(folder)
-            except (sqlite3.DatabaseError, Damaged, zlib.error, json.JSONDecodeError):
+            except Damaged:
                 self._cleanup.close()
                 remarks = [salvage(folder), *self._build(folder)]
             for remark in remarks:
@@ -101,9 +104,6 @@ class Session:
         self.open()
         return self.loop.run()
 
-    def _adviser(self) -> Adviser:
-        return Adviser(self.rig.plan, self.rig.goal, partial(self._make_tuner, self.rig))
-
     def _compile(self) -> None:
         rig = self.rig
         stamp = Stamp(
@@ -115,43 +115,64 @@ class Session:
             stamp.leave()
 
     def _build(self, folder: Path) -> list[str]:
+        """Returns what the journal has set aside."""
         plan, goal = self.rig.plan, self.rig.goal
         self.journal = self._cleanup.enter_context(Journal(folder, self.rig.journal.max_size))
+        self._keep_simulations_apart(folder)
         history = History(self.journal.reader, plan, self._file_goal)
         past = history.past()
         self.journal.use(history.layout)
+        history.verify(read_ahead=self._quick)
         for name, value in past.memo.targets.items():
             goal.targets[goal.target_places[name]] = value
-        self.clock = clock = self._make_clock(past.uptime)
-        self.inbox = Inbox(clock)
+        self.clock = self._make_clock(past.uptime)
+        self.inbox = Inbox(self.clock)
         self.links = self._make_links(self.rig, self.inbox)
-
-        def new_worker() -> Worker:
-            worker = (InlineWorker if isinstance(clock, VirtualClock) else ThreadWorker)(clock.wake)
-            self._cleanup.callback(worker.close)
-            return worker
-
-        def recover() -> Adviser:
-            with Reader(folder) as reader:  # its own connection, since this may run beside the writer
-                again = History(reader, plan, self._file_goal)
-                adviser = again.adviser(self._adviser)
-            adviser.retarget(goal.targets)
-            adviser.freeze(past.memo.frozen)
-            adviser.remarks = again.remarks
-            if self._quick:
-                gc.freeze()  # as `run` has done for all that was loaded before
-            return adviser
-
-        self.recorder = Recorder(self.journal, new_worker, clock, self.rig.journal.max_writes_per_day)
-        history.verify()
+        self.recorder = Recorder(
+            self.journal, self._new_worker, self.clock, self.rig.journal.max_writes_per_day
+        )
+        parts = RunParts(plan, goal, self.links, self.inbox, self.recorder, past)
         stand_in = history.last_advice() if self._quick else None
-        counsel = Counsel(recover, new_worker, self.recorder, plan.think_timeout, stand_in)
-        self.loop = Loop(plan, goal, self.links, self.inbox, self.recorder, counsel, past, self._equip)
+        tuner = BackgroundTuner(parts, partial(self._load_tuner, folder, past), self._new_worker, stand_in)
+        if "last" in inspect.signature(self._equip).parameters:  # until the site has changed over
+            equipment = self._equip(plan, goal, self.links, self.inbox, self.recorder, past.intent)
+        else:
+            equipment = self._equip(parts)
+        self.loop = Loop(parts, equipment, tuner)
         self.loop.observers = self.observers
         self.recorder.remember(past.memo)
         begun = f"resumed after {past.trials} trials" if past.trials else "started"
         self.recorder.notice("run", f"{plan.name} {begun}" + " in shadow: nothing is written" * plan.shadow)
         return history.remarks
+
+    def _keep_simulations_apart(self, folder: Path) -> None:
+        """Or a simulator's last setting, and its idea of the best one, would go to real equipment."""
+        own: Mark = "simulated" if self._simulated else "real"
+        other: Mark = "real" if self._simulated else "simulated"
+        if self.journal.reader.marked(other):
+            raise BadInput(
+                f"{folder} holds the trials of {other} equipment, and this run's are {own}. "
+                "Move that folder away, or name another with --state."
+            )
+        with suppress(OSError):  # the run reports a failing disk, and must still get to send safe values
+            self.journal.mark(own, True)
+
+    def _new_worker(self) -> Worker:
+        worker = (InlineWorker if isinstance(self.clock, VirtualClock) else ThreadWorker)(self.clock.wake)
+        self._cleanup.callback(worker.close)
+        return worker
+
+    def _load_tuner(self, folder: Path, past: Past) -> RigTuner:
+        rig = self.rig
+        with Reader(folder) as reader:  # its own connection, since this may run beside the writer
+            history = History(reader, rig.plan, self._file_goal)
+            tuner = history.adviser(partial(RigTuner, rig.plan, rig.goal, partial(self._make_tuner, rig)))
+        tuner.retarget(rig.goal.targets)
+        tuner.freeze(past.memo.frozen)
+        tuner.remarks = history.remarks
+        if self._quick:
+            gc.freeze()  # as `run` has done for all that was loaded before
+        return tuner
 
     def _close_observers(self) -> None:
         status = self.loop.status()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from trimtab import drivers
 from trimtab.configs import loader
-from trimtab.configs.links import LinkKind
+from trimtab.configs.links import LinkKind, LinkPlan
 from trimtab.configs.rig import Rig
 from trimtab.controller.inbox import Inbox
 from trimtab.controller.plan import least_move
@@ -17,7 +17,7 @@ from trimtab.errors import BadInput
 from trimtab.simulators.clock import PacedClock, VirtualClock
 
 if TYPE_CHECKING:
-    from trimtab.controller.loop.adviser import Adviser
+    from trimtab.controller.loop.rig_tuner import RigTuner
     from trimtab.controller.tuner import Tuner
 
 
@@ -76,17 +76,17 @@ def build_tuner(rig: Rig, **goal_functions: Any) -> "Tuner":
     )
 
 
-def try_tuner(rig: Rig) -> "Adviser":
+def try_tuner(rig: Rig) -> "RigTuner":
     """Only a method can judge its own options, so building it is the last check of a rig file."""
-    from trimtab.controller.loop.adviser import Adviser
+    from trimtab.controller.loop.rig_tuner import RigTuner
 
     try:
-        return Adviser(rig.plan, rig.goal, partial(build_tuner, rig))
+        return RigTuner(rig.plan, rig.goal, partial(build_tuner, rig))
     except ValueError as error:
         raise BadInput(f"{rig.path}: [tuning]: {error}") from None
 
 
-def _used_links(rig: Rig) -> dict[str, Any]:
+def _used_links(rig: Rig) -> dict[str, LinkPlan[Any, Any, Any]]:
     return {name: link for name, link in rig.links.items() if link.knobs or link.sensors}
 
 

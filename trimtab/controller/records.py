@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from trimtab.controller.arrays import Array
 
 # Facts that must last even when no commit succeeds. `safe`: the knobs went there after the stored intent.
-Mark = Literal["latched", "safe"]
+# `real` or `simulated`: which sort of equipment the journal is about.
+Mark = Literal["latched", "safe", "real", "simulated"]
 Mode = Literal["tune", "pause", "hold", "revert", "set"]
 
 

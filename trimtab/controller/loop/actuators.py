@@ -12,7 +12,8 @@ from trimtab.controller.plan import Knob, Plan
 from trimtab.controller.ports import Link
 
 RESENDS = 3
-PATIENCE = (1.0, 120.0)  # for a read-back: the settle time, held to this span, doubling with each resend
+# A read-back gets the settle time to confirm a write, held between these, and doubled with each resend.
+LEAST_PATIENCE, MOST_PATIENCE = 1.0, 120.0
 REPEAT_SAFE = 60.0  # a safe value that was lost on the way must not stay lost
 
 
@@ -32,7 +33,7 @@ class Actuators:
     def __init__(self, plan: Plan, guard: Guard, links: dict[str, Link], recorder: Recorder) -> None:
         self._knobs, self._measure, self.shadow = plan.knobs, plan.measure, plan.shadow
         self.guard, self._links, self._recorder = guard, links, recorder
-        self.index = {knob.name: index for index, knob in enumerate(plan.knobs)}
+        self.index = guard.index
         self._own_links = {knob.link: links[knob.link] for knob in plan.knobs}
         self.read_backs = {
             index: ReadBack()
@@ -63,8 +64,11 @@ class Actuators:
     def unreachable(self) -> str | None:
         return None if self.shadow else next(iter(self._away.values()), None)
 
-    def knobs_away(self) -> list[str]:
+    def knobs_in_doubt(self) -> list[str]:
         """Those that may not hold what was last sent."""
+        return self.knobs_away()
+
+    def knobs_away(self) -> list[str]:
         busy = {index for index, knob in enumerate(self._knobs) if self._links[knob.link].busy}
         doubtful = {*self._away, *self._owed, *busy, *(i for i in self._unconfirmed if not self._matches(i))}
         return [self._knobs[index].name for index in sorted(doubtful) if not self.shadow]
@@ -72,7 +76,7 @@ class Actuators:
     @property
     def patience(self) -> float:
         """How long a device may take to confirm a write."""
-        return min(max(self.guard.step_time, PATIENCE[0]), PATIENCE[1])
+        return min(max(self.guard.step_time, LEAST_PATIENCE), MOST_PATIENCE)
 
     def actual(self) -> Array:
         """What the devices hold, as far as is known."""
@@ -142,7 +146,7 @@ class Actuators:
         if held_back or check:
             return held_back or check
         if self._unconfirmed or any(link.busy for link in self._own_links.values()):
-            return Wait(now + PATIENCE[0], "moving the knobs")
+            return Wait(now + LEAST_PATIENCE, "moving the knobs")
         return None
 
     def presence(self, knobs: Iterable[int], absence: str | None, rebooted: bool = False) -> None:

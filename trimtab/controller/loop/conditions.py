@@ -6,25 +6,19 @@ from datetime import datetime
 
 import numpy as np
 
-from trimtab.controller.goal import Goal, places_used
+from trimtab.controller.goal import places_used
 from trimtab.controller.loop.equipment import Equipment
 from trimtab.controller.loop.guard import Wait
-from trimtab.controller.loop.recorder import Recorder
-from trimtab.controller.plan import Plan
-from trimtab.controller.records import Memo
+from trimtab.controller.loop.parts import RunParts
 
 MINUTES_A_DAY = 24 * 60
 
 
 class Conditions:
-    def __init__(self, plan: Plan, goal: Goal, equipment: Equipment, recorder: Recorder, memo: Memo) -> None:
-        self._hours, self._goal, self._equipment, self._recorder, self._memo = (
-            plan.hours,
-            goal,
-            equipment,
-            recorder,
-            memo,
-        )
+    def __init__(self, parts: RunParts, equipment: Equipment) -> None:
+        goal, memo = parts.goal, parts.memo
+        self._hours, self._goal, self._memo = parts.plan.hours, goal, memo
+        self._equipment, self._recorder = equipment, parts.recorder
         gauges = equipment.sensors.gauges
         self._void_gauges = equipment.sensors.pick(places_used(goal.void_when))
         self._required = [gauge for gauge in self._void_gauges if not gauge.sensor.optional]

@@ -4,47 +4,42 @@ import math
 
 from trimtab.controller.arrays import Array
 from trimtab.controller.events import State
-from trimtab.controller.loop.aims import Aims
-from trimtab.controller.loop.counsel import Counsel
+from trimtab.controller.loop.background_tuner import BackgroundTuner
 from trimtab.controller.loop.equipment import CONNECT_TIME, Equipment, listed
 from trimtab.controller.loop.guard import Wait
+from trimtab.controller.loop.named_settings import NamedSettings
 
 LAST_THOUGHT = 5.0  # how long an operator who stops a run is kept waiting for the method
-LOOK_AGAIN = 1.0
+LOOK_AGAIN = 1.0  # seconds
 
 
 class Ending:
     """`done` turns true once the knobs have arrived, or cannot."""
 
     def __init__(
-        self,
-        reason: str,
-        at_end: str,
-        asked: bool,
-        equipment: Equipment,
-        counsel: Counsel,
-        aims: Aims,
-        now: float,
+        self, reason: str, at_end: str, equipment: Equipment, tuner: BackgroundTuner, settings: NamedSettings
     ) -> None:
-        self._reason, self._at_end, self._asked = reason, at_end, asked
-        self._equipment, self._counsel, self._aims = equipment, counsel, aims
-        self._actuators = equipment.actuators
-        self._think_until = now + LAST_THOUGHT if asked else math.inf
+        self._reason, self._at_end = reason, at_end
+        self._equipment, self._actuators = equipment, equipment.actuators
+        self._tuner, self._settings = tuner, settings
+        self.asked_at = math.inf  # when an operator or a signal first asked for the end
         self._away_since = self._safe_since = math.inf
         self._setting: Array | None = None
         self.done = False
+
+    @property
+    def asked(self) -> bool:
+        return self.asked_at < math.inf
 
     def ramp(self, now: float) -> tuple[State, Wait]:
         if self._actuators.shadow:
             return self._finish("stopped", f"{self._reason}; this was a shadow run, so nothing was written")
         starting = self._equipment.start_up(now)
         unstarted = starting.reason if starting and starting.until == math.inf else None
-        if unstarted and self._asked:
+        if unstarted and self.asked:
             return self._finish("stopped", f"{self._reason}, before any knob was written")
-        name = self._aims.resolve(self._at_end)
-        arrived = f"{self._reason}; the knobs are at the {name} setting"
-        if name == "start" and self._aims.fell_back:
-            arrived += ", which did better than the tuned one"
+        name = self._settings.resolve(self._at_end)
+        arrived = f"{self._reason}; the knobs are at {self._settings.describe(self._at_end)}"
         wait = starting or self._choose(now) or self._move(name, now)
         if name == "safe" and self._actuators.is_safe:
             return self.deliver_safe_values("stopped", arrived, now)
@@ -66,27 +61,26 @@ class Ending:
             patience = LOOK_AGAIN  # start-up has waited for those links already
         else:
             patience = CONNECT_TIME if actuators.unreachable else max(CONNECT_TIME, actuators.patience)
-        thinking = self._counsel.ready and not (self._counsel.current or self._counsel.fault)
+        thinking = self._tuner.ready and not (self._tuner.current or self._tuner.fault)
         if (actuators.unsettled(now) and waited < patience) or (thinking and waited < LAST_THOUGHT):
-            ending = Wait(
-                now + LOOK_AGAIN, reason if state == "faulted" else f"{self._reason}; going to safe"
-            )
-            return state if state == "faulted" else "holding", ending
-        if doubtful := listed(actuators.knobs_away()):
+            if state == "faulted":
+                return state, Wait(now + LOOK_AGAIN, reason)
+            return "holding", Wait(now + LOOK_AGAIN, f"{self._reason}; going to safe")
+        if doubtful := listed(actuators.knobs_in_doubt()):
             cause = reason if state == "faulted" else self._reason
             return self._finish("faulted", f"{cause}. The safe values did not reach {doubtful}")
         return self._finish(state, reason)
 
     def _choose(self, now: float) -> Wait | None:
-        self._counsel.catch_up(now)
-        if self._counsel.fault:
-            return Wait(now, self._counsel.fault)
+        self._tuner.catch_up(now)
+        if self._tuner.fault:
+            return Wait(now, self._tuner.fault)
         if self._setting is None:
-            until = self._think_until if self._counsel.ready else math.inf
-            if not self._counsel.current and now < until:
+            until = self.asked_at + LAST_THOUGHT if self._tuner.ready else math.inf
+            if not self._tuner.current and now < until:
                 self._actuators.unsettled(now)
                 return Wait(until, "thinking")
-            self._setting = self._aims.setting(self._at_end)
+            self._setting = self._settings.setting(self._at_end)
         return None
 
     def _move(self, name: str, now: float) -> Wait | None:
@@ -95,9 +89,8 @@ class Ending:
             return None
         wait = self._actuators.steer(self._setting, now)
         held_back = wait.for_wear if wait else (self._equipment.guard.applied != self._setting).any()
-        if (
-            name == "safe" and held_back
-        ):  # neither wear limits nor a dead band keep a knob from its safe value
+        # Neither wear limits nor a dead band keep a knob from its safe value.
+        if name == "safe" and held_back:
             self._actuators.make_safe(now)
         return wait
 

@@ -6,15 +6,13 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from trimtab.controller.events import AgentStatus
-from trimtab.controller.goal import Goal, column_labels
-from trimtab.controller.inbox import Inbox, LinkChange, Presence, Report, Unreadable
+from trimtab.controller.goal import column_labels
+from trimtab.controller.inbox import LinkChange, Presence, Report, Unreadable
 from trimtab.controller.loop.actuators import Actuators
 from trimtab.controller.loop.guard import Guard, Wait
-from trimtab.controller.loop.recorder import Recorder
+from trimtab.controller.loop.parts import RunParts
 from trimtab.controller.loop.sensors import Gauge, Sensors
-from trimtab.controller.plan import Plan
-from trimtab.controller.ports import Link
-from trimtab.controller.records import Intent
+from trimtab.controller.records import Past
 
 CONNECT_TIME = 10.0
 FIRST_LOOK = 2.0  # how long the first write waits to hear that no limit is already breached
@@ -27,24 +25,20 @@ def listed(items: list[str], separator: str = ", ") -> str:
 
 
 class Equipment:
-    def __init__(
-        self,
-        plan: Plan,
-        goal: Goal,
-        links: dict[str, Link],
-        inbox: Inbox,
-        recorder: Recorder,
-        last: Intent | None,
-    ) -> None:
-        self._plan, self._goal, self.links, self._inbox, self._recorder = plan, goal, links, inbox, recorder
-        now = inbox.clock.now()
+    def __init__(self, parts: RunParts, *old: object) -> None:
+        if old:  # the former arguments, until the site has changed over
+            parts = RunParts(parts, *old[:4], Past(intent=old[4]))  # type: ignore
+        plan, goal, links, last = parts.plan, parts.goal, parts.links, parts.past.intent
+        self._plan, self._goal, self.links = plan, goal, links
+        self._inbox, self._recorder = parts.inbox, parts.recorder
+        now = parts.clock.now()
         learned = min(last.step_time, plan.max_settle) if last else plan.max_settle
         step_time = learned if plan.settle is None else plan.settle
         self.guard = Guard(plan.knobs, step_time, goal.knob_excess if goal.knob_limits else None)
         if last:
             self.guard.resume(last, now)
         self._known = set(np.flatnonzero(~np.isnan(last.setting)).tolist()) if last else set()
-        self.actuators = Actuators(plan, self.guard, links, recorder)
+        self.actuators = Actuators(plan, self.guard, links, parts.recorder)
         self.sensors = Sensors(plan, links, now)
         self.sensed = self.sensors.pick(goal.sensed)
         self.needed = [gauge for gauge in self.sensed if not gauge.sensor.optional]
@@ -137,6 +131,16 @@ class Equipment:
             return Wait(self._first_write_by, "waiting for the first readings")
         self.actuators.begin(self._known, now)
         return None
+
+    def wait_until_safe(self) -> str | None:
+        """Blocks, so it is for use outside the loop. Returns what the safe values still wait for."""
+        clock = self._inbox.clock
+        self.actuators.make_safe(clock.now())
+        deadline = clock.now() + CONNECT_TIME
+        while (wait := self.actuators.unsettled(clock.now())) and clock.now() < deadline:
+            clock.wait(deadline)
+            self.listen(clock.now())
+        return wait.reason if wait else None
 
     def _take(self, values: Mapping[str, float], at: float) -> None:
         gauges, window = self.sensors.by_name, self.sensors.window

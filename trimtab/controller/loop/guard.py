@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,7 @@ class Guard:
             return np.array([getattr(knob, name) for knob in knobs], dtype=float)
 
         self._knobs = knobs
+        self.index = {knob.name: index for index, knob in enumerate(knobs)}
         self._low, self._high = column("low"), column("high")
         self._max_step = column("max_step")
         self._grid = Grid(self._low, self._high, self._max_step, column("resolution"))
@@ -76,6 +77,12 @@ class Guard:
         self.applied = self.applied.copy()
         self.applied[knob] = min(max(value, self._low[knob]), self._high[knob])
         self._lowest[knob] = self._highest[knob] = self.applied[knob]
+
+    def with_values(self, setting: Array, values: Mapping[str, float]) -> Array:
+        if values:
+            setting = np.array(setting)
+            setting[[self.index[name] for name in values]] = list(values.values())
+        return setting
 
     def steps_to(self, target: Array) -> float:
         return float((np.abs(target - self.applied) / self._max_step).max())

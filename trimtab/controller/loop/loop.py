@@ -6,67 +6,54 @@ from collections.abc import Callable
 
 from trimtab.controller.commands import Command, Refused, Reply
 from trimtab.controller.events import State, Status, Trial
-from trimtab.controller.goal import Goal
-from trimtab.controller.inbox import Inbox
-from trimtab.controller.loop.aims import Aims
+from trimtab.controller.loop.background_tuner import BackgroundTuner
 from trimtab.controller.loop.conditions import Conditions
-from trimtab.controller.loop.counsel import Counsel
 from trimtab.controller.loop.ending import Ending
 from trimtab.controller.loop.equipment import Equipment
 from trimtab.controller.loop.guard import Wait, lasting
+from trimtab.controller.loop.named_settings import NamedSettings
 from trimtab.controller.loop.operator import Operator
-from trimtab.controller.loop.recorder import Recorder
+from trimtab.controller.loop.parts import RunParts
 from trimtab.controller.loop.status import describe
 from trimtab.controller.loop.trials import Trials
-from trimtab.controller.plan import Plan
-from trimtab.controller.ports import Link, Observer
-from trimtab.controller.records import Past
+from trimtab.controller.ports import Observer
 
 GAP = 30.0  # a tick this late means that the process was suspended, and saw nothing meanwhile
 JOURNAL_PATIENCE = 60.0  # then a run with a budget gives up on its disk
-LAST_COMMIT = 5.0
+LAST_COMMIT = 5.0  # for the site, until it calls `Recorder.finish`
 STATUS_EVERY = 60.0
-HELD = {"hold": "best", "revert": "start", "set": "chosen"}
+HELD = {"hold": "best", "revert": "start", "set": "chosen"}  # the setting that each mode holds
 log = logging.getLogger(__name__)
 
 
 class Loop:
-    def __init__(
-        self,
-        plan: Plan,
-        goal: Goal,
-        links: dict[str, Link],
-        inbox: Inbox,
-        recorder: Recorder,
-        counsel: Counsel,
-        past: Past,
-        equip: Callable[..., Equipment] = Equipment,
-    ) -> None:
-        self.plan, self.goal, self.counsel, self.memo = plan, goal, counsel, past.memo
-        self.clock, self._inbox, self._recorder = inbox.clock, inbox, recorder
-        self.equipment = equip(plan, goal, links, inbox, recorder, past.intent)
-        self.trials = Trials(plan, goal, self.equipment, counsel, recorder, self.clock, past)
-        self._actuators = self.equipment.actuators
-        self._conditions = Conditions(plan, goal, self.equipment, recorder, self.memo)
-        self.aims = Aims(self.equipment, counsel, self.memo)
-        self._operator = Operator(
-            plan, goal, self.equipment, counsel, self.trials, self.aims, recorder, self.memo
-        )
+    def __init__(self, parts: RunParts, equipment: Equipment, tuner: BackgroundTuner) -> None:
+        self.plan, self.goal, self.memo, self.clock = parts.plan, parts.goal, parts.memo, parts.clock
+        self._inbox, self._recorder = parts.inbox, parts.recorder
+        self.equipment, self._actuators, self.tuner = equipment, equipment.actuators, tuner
+        self.trials = Trials(parts, equipment, tuner)
+        self.settings = NamedSettings(equipment.guard, tuner, self.memo)
+        self._conditions = Conditions(parts, equipment)
+        self._operator = Operator(parts, equipment, tuner, self.trials)
         self.observers: list[Observer] = []
         self.state: State = "tuning"
         self.reason, self.since = "starting", self.clock.wall()
-        self._end_at = self.clock.now() + (plan.duration or math.inf)
-        self.asked_to_end = False
+        self._end_at = self.clock.now() + (self.plan.duration or math.inf)
         self._ending: Ending | None = None
         self._abort: str | None = None  # ends the run at the safe values, at once
-        self._fatal: str | None = None
+        self._fatal: str | None = None  # a fault that ends the run
         self._due = math.inf
         self._saved_status = -1, -math.inf  # its trial count and time; -1 when one is due at once
-        self._seen: tuple[object, ...] = ()
+        self._published: tuple[object, ...] = ()
+        self._published_setting = equipment.guard.applied
 
     @property
     def finished(self) -> bool:
         return self._ending is not None and self._ending.done
+
+    @property
+    def asked_to_end(self) -> bool:
+        return self._ending is not None and self._ending.asked
 
     def run(self) -> Status:
         try:
@@ -84,7 +71,7 @@ class Loop:
 
     def close(self) -> None:
         self._recorder.batch.status = self.status()
-        self._recorder.hurry(self.clock.now(), LAST_COMMIT)
+        self._recorder.finish()
         self._publish()
 
     def tick(self) -> float:
@@ -95,22 +82,22 @@ class Loop:
         equipment.listen(now)
         if equipment.breach and not self.memo.latch:
             self._trip(equipment.breach, now)
-        self.counsel.collect(now)
+        self.tuner.collect(now)
         self._recorder.flush(now)
         replies = [(command, self._obey(command, now)) for command in self._inbox.commands()]
         state, wait = self._decide(now)
         self._enter(state, wait.reason)
         self._save_status(now)
         if state != "tuning":
-            self.counsel.catch_up(now)
+            self.tuner.catch_up(now)
         self._recorder.flush(now)
         self._publish()
         for command, reply in replies:
+            if command.verb == "status":
+                reply["status"] = self.status()
             if command.reply:
-                self._shielded(
-                    command.reply, reply | ({"status": self.status()} if command.verb == "status" else {})
-                )
-        deadlines = (wait.until, equipment.deadline, self.counsel.deadline, self._recorder.deadline)
+                self._shielded(command.reply, reply)
+        deadlines = (wait.until, equipment.deadline, self.tuner.deadline, self._recorder.deadline)
         self._due = max(min(*deadlines, self._end_at if now < self._end_at else math.inf), now)
         return self._due
 
@@ -126,17 +113,12 @@ class Loop:
 
     def _obey(self, command: Command, now: float) -> Reply:
         verb = command.verb
-        repeated = (verb == "pause" and self.memo.mode == "pause") or (verb == "stop" and self._ending)
+        repeated = (verb == "pause" and self.memo.mode == "pause") or (verb == "stop" and self.asked_to_end)
         if verb == "status" or repeated:
             return {"ok": True, "error": None}
         try:
             if verb in ("stop", "safe"):
-                self.asked_to_end = True
-                self._end(f"ended by {command.source}", now)
-                if verb == "safe":
-                    self._abort = f"ended by {command.source}; " + (
-                        "nothing was written" if self.plan.shadow else "the knobs are at the safe setting"
-                    )
+                self._stop(command, now)
             elif self._ending:
                 raise Refused("the run is ending")
             else:
@@ -146,27 +128,34 @@ class Loop:
         self._recorder.notice("command", command.describe())
         return {"ok": True, "error": None}
 
-    def _end(self, reason: str, now: float) -> None:
+    def _stop(self, command: Command, now: float) -> None:
+        reason = f"ended by {command.source}"
+        ending = self._end(reason)
+        ending.asked_at = min(ending.asked_at, now)
+        if command.verb == "safe":
+            outcome = "nothing was written" if self.plan.shadow else "the knobs are at the safe setting"
+            self._abort = f"{reason}; {outcome}"
+
+    def _end(self, reason: str) -> Ending:
         if not self._ending:
             # An operator who has gone back to the start does not want the tuned setting left behind.
             at_end = "start" if (self.plan.at_end, self.memo.mode) == ("best", "revert") else self.plan.at_end
-            self._ending = Ending(
-                reason, at_end, self.asked_to_end, self.equipment, self.counsel, self.aims, now
-            )
+            self._ending = Ending(reason, at_end, self.equipment, self.tuner, self.settings)
             self.trials.interrupt(reason)
-            self.counsel.save_soon()
+            self.tuner.save_soon()
+        return self._ending
 
     def _decide(self, now: float) -> tuple[State, Wait]:
         if self.plan.trials is not None and self.trials.count >= self.plan.trials:
-            self._end(f"its {self.trials.count} trials are done", now)
+            self._end(f"its {self.trials.count} trials are done")
         elif now >= self._end_at:
-            self._end("its time is up", now)
+            self._end("its time is up")
         fault = self._fault(now)
         if danger := fault or self._abort:
             self._actuators.make_safe(now)
             self.trials.interrupt(danger)
             if self._fatal:
-                self._end(danger, now)
+                self._end(danger)
             if self._ending:
                 return self._ending.deliver_safe_values("faulted" if fault else "stopped", danger, now)
             return "faulted", lasting(danger, self._actuators.unsettled(now))
@@ -178,25 +167,25 @@ class Loop:
         if self.memo.mode == "pause":
             self.trials.interrupt("paused")
             return "paused", lasting("paused by an operator, until `resume`", self._actuators.unsettled(now))
-        aim = HELD.get(self.memo.mode, "best")
+        name = HELD.get(self.memo.mode, "best")
         if self.memo.mode != "tune":
-            held = Wait(math.inf, f"an operator asked for the {aim} setting, until `resume`")
+            held = Wait(math.inf, f"an operator asked for the {name} setting, until `resume`")
         elif not (held := held or self._resting(now)):
             return "tuning", self.trials.advance(now)
         self.trials.interrupt(held.reason)
-        return "holding", lasting(held.reason, held, self._actuators.steer(self.aims.setting(aim), now))
+        return "holding", lasting(held.reason, held, self._actuators.steer(self.settings.setting(name), now))
 
     def _load_tuner(self, now: float) -> Wait | None:
-        if self.counsel.ready:
+        if self.tuner.ready:
             return None
         writing = self._actuators.unsettled(now)
-        self.counsel.catch_up(now)
+        self.tuner.catch_up(now)
         return lasting("loading the tuner", writing)
 
     def _fault(self, now: float) -> str | None:
         """Why the knobs must be safe now. Also notes whether that ends the run."""
         equipment, trouble = self.equipment, self._recorder.trouble
-        fault = self.memo.latch or self._actuators.fault or self.counsel.fault
+        fault = self.memo.latch or self._actuators.fault or self.tuner.fault
         fault = fault and f"{fault}; the knobs stay safe until `trimtab reset`"
         stale = equipment.stale(now)
         if unreachable := equipment.unreachable(now):
@@ -233,13 +222,14 @@ class Loop:
     def _save_status(self, now: float) -> None:
         """For `trimtab status` after a kill."""
         trials, at = self._saved_status
-        if trials < 0 or (trials != self.trials.count and now > at + STATUS_EVERY and self.counsel.current):
+        if trials < 0 or (trials != self.trials.count and now > at + STATUS_EVERY and self.tuner.current):
             self._recorder.batch.status, self._saved_status = self.status(), (self.trials.count, now)
 
     def _publish(self) -> None:
         news, self._recorder.news = self._recorder.news, []
-        seen = (self.state, self.reason, self.trials.count, id(self.equipment.guard.applied))
-        changed, self._seen = seen != self._seen or bool(news), seen
+        summary, setting = (self.state, self.reason, self.trials.count), self.equipment.guard.applied
+        changed = bool(news) or summary != self._published or setting is not self._published_setting
+        self._published, self._published_setting = summary, setting
         for observer in self.observers:
             for item in news:
                 self._shielded(observer.trial if isinstance(item, Trial) else observer.notice, item)

@@ -5,40 +5,31 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from trimtab.controller.commands import Command, Refused, Value
-from trimtab.controller.goal import Goal
-from trimtab.controller.loop.adviser import Adviser
-from trimtab.controller.loop.aims import Aims
-from trimtab.controller.loop.counsel import Counsel
+from trimtab.controller.loop.background_tuner import BackgroundTuner
 from trimtab.controller.loop.equipment import Equipment
-from trimtab.controller.loop.recorder import Recorder
+from trimtab.controller.loop.parts import RunParts
+from trimtab.controller.loop.rig_tuner import RigTuner
 from trimtab.controller.loop.trials import Trials
-from trimtab.controller.plan import Knob, Plan
-from trimtab.controller.records import Memo, Mode
+from trimtab.controller.plan import Knob
+from trimtab.controller.records import Mode
 from trimtab.controller.spelling import suggest
 
 MODES: dict[str, Mode] = {"pause": "pause", "resume": "tune", "hold": "hold", "revert": "revert"}
 
 
 class Operator:
-    def __init__(
-        self,
-        plan: Plan,
-        goal: Goal,
-        equipment: Equipment,
-        counsel: Counsel,
-        trials: Trials,
-        aims: Aims,
-        recorder: Recorder,
-        memo: Memo,
-    ) -> None:
-        self._plan, self._goal, self._equipment, self._counsel = plan, goal, equipment, counsel
-        self._trials, self._aims, self._recorder, self._memo = trials, aims, recorder, memo
-        self._guard, self._index = equipment.guard, equipment.actuators.index
-        self._knob_places: dict[str, list[int]] = {name: [index] for name, index in self._index.items()}
-        for index, knob in enumerate(plan.knobs):
+    def __init__(self, parts: RunParts, equipment: Equipment, tuner: BackgroundTuner, trials: Trials) -> None:
+        self._plan, self._goal, self._memo, self._recorder = (
+            parts.plan,
+            parts.goal,
+            parts.memo,
+            parts.recorder,
+        )
+        self._equipment, self._tuner, self._trials = equipment, tuner, trials
+        self._guard = equipment.guard
+        self._knob_places: dict[str, list[int]] = {name: [index] for name, index in self._guard.index.items()}
+        for index, knob in enumerate(self._plan.knobs):
             if knob.vector:
                 self._knob_places.setdefault(knob.vector, []).append(index)
         equipment.actuators.on_override = self._overridden
@@ -57,8 +48,12 @@ class Operator:
         elif command.verb == "release":
             released = self._named(command.values) if command.values else self._memo.frozen
             self._freeze({name: value for name, value in self._memo.frozen.items() if name not in released})
+        elif command.verb == "freeze":
+            frozen = self._memo.frozen | self._placed(command)
+            self._check_limits(frozen)
+            self._freeze(frozen)
         else:
-            self._place(command)
+            self._set(self._placed(command))
         self._recorder.remember(self._memo)
 
     def _reset(self) -> None:
@@ -66,8 +61,8 @@ class Operator:
             raise Refused(f"not while the cause lasts: {self._equipment.breach}")
         self._memo.unlatch()
         self._equipment.actuators.fault = None
-        if self._counsel.fault:
-            self._counsel.start_again()
+        if self._tuner.fault:
+            self._tuner.start_again()
 
     def _named(self, values: Mapping[str, Value]) -> dict[str, float]:
         """By single knobs, with None as the value that is applied now."""
@@ -83,33 +78,32 @@ class Operator:
                 named[knob.name] = float(self._guard.applied[index] if value is None else value)
         return named
 
-    def _place(self, command: Command) -> None:
-        memo, values = self._memo, self._named(command.values)
-        if not values:
+    def _placed(self, command: Command) -> dict[str, float]:
+        if not (values := self._named(command.values)):
             raise Refused(f"{command.verb} needs a knob")
-        if memo.latch:
-            raise Refused(f"the knobs stay safe until `reset`: {memo.latch}")
-        if command.verb == "freeze":
-            if not self._guard.keeps_limits(
-                self._aims.with_values(self._guard.applied, memo.frozen | values)
-            ):
-                raise Refused("that would breach a limit on the knobs; lower the others first")
-            self._freeze(memo.frozen | values)
-            return
+        if self._memo.latch:
+            raise Refused(f"the knobs stay safe until `reset`: {self._memo.latch}")
+        return values
+
+    def _check_limits(self, values: Mapping[str, float]) -> None:
+        if not self._guard.keeps_limits(self._guard.with_values(self._guard.applied, values)):
+            raise Refused("that would breach a limit on the knobs; move the others first")
+
+    def _set(self, values: dict[str, float]) -> None:
+        memo = self._memo
         if frozen := [name for name in values if name in memo.frozen]:
             raise Refused(f"{frozen[0]} is frozen; release it first")
-        chosen = dict(zip(self._index, self._guard.applied.tolist(), strict=True)) | memo.chosen | values
-        if not self._guard.keeps_limits(self._aims.with_values(np.array(list(chosen.values())), memo.frozen)):
-            raise Refused("that would breach a limit on the knobs")
+        chosen = (
+            dict(zip(self._guard.index, self._guard.applied.tolist(), strict=True)) | memo.chosen | values
+        )
+        self._check_limits(chosen | memo.frozen)
         memo.mode, memo.chosen = "set", chosen
 
     def _freeze(self, frozen: dict[str, float]) -> None:
         self._memo.frozen = frozen
         self._trials.interrupt("a knob was frozen or released")
-        self._counsel.adjust(partial(Adviser.freeze, frozen=frozen))
-        self._counsel.adjust(
-            partial(Adviser.move_to, setting=self._aims.with_values(self._guard.applied, frozen))
-        )
+        self._tuner.adjust(partial(RigTuner.freeze, frozen=frozen))
+        self._tuner.move_to(self._guard.with_values(self._guard.applied, frozen))
 
     def _overridden(self, knob: Knob, value: float) -> None:
         self._recorder.notice(
@@ -135,9 +129,9 @@ class Operator:
             self._memo.targets |= changed
             self._trials.interrupt("a target was changed")
             self._memo.forget_comparisons()
-            self._trials.price_start()
-            self._counsel.adjust(partial(Adviser.retarget, targets=targets))
-            self._counsel.adjust(partial(Adviser.move_to, setting=self._guard.applied))
+            self._trials.recheck.price_start()
+            self._tuner.adjust(partial(RigTuner.retarget, targets=targets))
+            self._tuner.move_to(self._guard.applied)
 
     def _rate(self, command: Command) -> None:
         links = self._equipment.links

@@ -13,6 +13,7 @@ from trimtab.controller.records import Batch, Intent, Mark, Memo
 STALLED_AFTER = 10.0  # SD cards pause for seconds in normal use
 RETRY_AFTER = 5.0
 HURRY = 0.01  # the longest wait for one commit ahead of a safe write
+LAST_COMMIT = 5.0  # the longest wait for one at the end of a run
 MAX_NOTICES = 1000
 DAY = 86400.0
 
@@ -27,6 +28,7 @@ class Recorder:
         self._worker = new_worker()
         self._mark_worker = new_worker()  # a stalled commit must not hold up a latch
         self._marks: dict[Mark, bool] = {}
+        self._marking: Future[None] | None = None
         self._safe_ticket = 0
         self._batch: Batch | None = None
         self._saving: Batch | None = None  # stays set after a failure, until a retry succeeds
@@ -98,6 +100,13 @@ class Recorder:
                 wait([self._job], patience)
         self._collect(now)
 
+    def finish(self) -> None:
+        """Before the process ends, and the workers with it. This one blocks."""
+        self._retry_at = -math.inf
+        self.hurry(self._clock.now(), LAST_COMMIT)
+        if self._marking:
+            wait([self._marking], LAST_COMMIT)
+
     def _collect(self, now: float) -> None:
         if not self._job or not self._saving:
             return
@@ -124,7 +133,7 @@ class Recorder:
     def _mark(self, mark: Mark, present: bool) -> None:
         if self._marks.get(mark) != present:
             self._marks[mark] = present
-            self._mark_worker.submit(partial(self._store.mark, mark, present))
+            self._marking = self._mark_worker.submit(partial(self._store.mark, mark, present))
 
     def _complain(self, trouble: str, now: float) -> None:
         self._release_notices()

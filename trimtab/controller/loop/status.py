@@ -16,20 +16,15 @@ def known(value: float | None) -> float | None:
 
 
 def describe(loop: "Loop") -> Status:
-    plan, equipment, trials, memo, advice = (
-        loop.plan,
-        loop.equipment,
-        loop.trials,
-        loop.memo,
-        loop.counsel.advice,
-    )
+    plan, equipment, trials, memo = loop.plan, loop.equipment, loop.trials, loop.memo
+    advice = loop.tuner.advice
     now, names = loop.clock.now(), equipment.actuators.index
 
     def by_name(setting: Array) -> dict[str, float]:
         return dict(zip(names, setting.tolist(), strict=True))
 
-    start_cost = trials.start_cost
-    best_cost = start_cost if loop.aims.fell_back else known(advice.best_cost)
+    start_cost = known(trials.recheck.start_goals[0])
+    best_cost = start_cost if loop.settings.fell_back else known(advice.best_cost)
     ends_at = trials.ends_at()
     excess = [*equipment.excess, *loop.goal.knob_excess(equipment.guard.applied)]
     labels = [*equipment.labels, *column_labels(loop.goal.knob_limits)]
@@ -48,12 +43,12 @@ def describe(loop: "Loop") -> Status:
             name: value if written else None for name, value in by_name(equipment.actuators.actual()).items()
         },
         proposed=None if trials.target is None else by_name(trials.target),
-        best=by_name(loop.aims.best),
+        best=by_name(loop.settings.best),
         best_is_safe=advice.best_is_safe,
         cost=trials.last_cost,
         start_cost=start_cost,
         best_cost=best_cost,
-        best_uncertainty=None if loop.aims.fell_back else known(advice.uncertainty),
+        best_uncertainty=None if loop.settings.fell_back else known(advice.uncertainty),
         gain=None if start_cost is None or best_cost is None else start_cost - best_cost,
         knobs={
             knob.name: {

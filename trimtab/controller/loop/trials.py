@@ -9,18 +9,14 @@ import numpy as np
 
 from trimtab.controller.arrays import Array
 from trimtab.controller.events import Trial, TrialKind
-from trimtab.controller.goal import Goal
-from trimtab.controller.loop.adviser import Adviser
-from trimtab.controller.loop.counsel import Counsel
+from trimtab.controller.loop.background_tuner import BackgroundTuner
 from trimtab.controller.loop.equipment import Equipment, listed
 from trimtab.controller.loop.guard import Wait, lasting
-from trimtab.controller.loop.recheck import REMEMBERED, REST, Recheck
-from trimtab.controller.loop.recorder import Recorder
+from trimtab.controller.loop.parts import RunParts
+from trimtab.controller.loop.recheck import Recheck
+from trimtab.controller.loop.rig_tuner import RigTuner
 from trimtab.controller.loop.sensors import Gauge
 from trimtab.controller.loop.steady import Steadiness
-from trimtab.controller.plan import Plan
-from trimtab.controller.ports import Clock
-from trimtab.controller.records import Past
 
 LONGEST_DETOUR = 10  # ramp steps; a start setting further away than this is too dear to re-measure
 GRACE = 0.1  # of a trial's length: how long a sensor that nothing needs is waited for
@@ -30,21 +26,13 @@ THINKING = Wait(math.inf, "choosing the next setting")
 
 
 class Trials:
-    def __init__(
-        self,
-        plan: Plan,
-        goal: Goal,
-        equipment: Equipment,
-        counsel: Counsel,
-        recorder: Recorder,
-        clock: Clock,
-        past: Past,
-    ) -> None:
-        self._plan, self._goal, self._equipment, self._counsel = plan, goal, equipment, counsel
-        self._recorder, self._clock, self._memo = recorder, clock, past.memo
+    def __init__(self, parts: RunParts, equipment: Equipment, tuner: BackgroundTuner) -> None:
+        self._plan, self._goal, self._memo, past = parts.plan, parts.goal, parts.memo, parts.past
+        self._recorder, self._clock = parts.recorder, parts.clock
+        self._equipment, self._tuner = equipment, tuner
         self._sensors, self._actuators = equipment.sensors, equipment.actuators
-        self.recheck = Recheck(plan, past.memo)
-        self.contexts = [gauge for gauge in self._sensors.gauges if gauge.sensor.context]
+        self.recheck = Recheck(parts)
+        self._contexts = [gauge for gauge in self._sensors.gauges if gauge.sensor.context]
         self._people = [gauge for gauge in equipment.sensed if gauge.unhurried]
         self._extras = [gauge for gauge in self._sensors.gauges if gauge not in equipment.sensed]
         self._steadiness = Steadiness(equipment.needed)
@@ -56,8 +44,6 @@ class Trials:
         self._context: Array | None = None
         self._arrived_at = self._finished_at = -math.inf
         self._upsets = 0
-        self.start_cost: float | None = None
-        self.price_start()
 
     @property
     def under_way(self) -> bool:
@@ -88,8 +74,8 @@ class Trials:
         self._phase, self.target = self._choose, None
         if self._memo.half_pair:  # its two halves would be too far apart to compare
             self.recheck.skip(self.count)
-        if self.contexts:  # the ask was for the weather of that moment
-            self._counsel.adjust(partial(Adviser.move_to, setting=self._counsel.advice.best))
+        if self._contexts:  # the ask was for the weather of that moment
+            self._tuner.move_to(self._tuner.advice.best)
 
     def tripped(self) -> None:
         """Teaches the tuner where a limit was breached, and has it climb back from the safe setting."""
@@ -97,16 +83,9 @@ class Trials:
         peak = np.fmax(equipment.peak, equipment.excess)
         if self._actuators.live and not self._actuators.is_safe and np.isfinite(peak).all():
             setting = self._actuators.actual()
-            self._counsel.adjust(partial(Adviser.tripped, setting=setting, peak=peak, context=self._context))
+            self._tuner.adjust(partial(RigTuner.tripped, setting=setting, peak=peak, context=self._context))
             self.interrupt("a limit was breached")
-            self._counsel.adjust(partial(Adviser.move_to, setting=equipment.guard.safe))
-
-    def price_start(self) -> None:
-        """From the readings, so that it follows a change of the goal."""
-        names = [gauge.sensor.name for gauge in self._equipment.sensed]
-        rows = [[readings.get(name, math.nan) for name in names] for readings in self._memo.start_readings]
-        costs = self._goal.values(np.reshape(rows, (-1, len(names))), self._equipment.guard.start)[:, 0]
-        self.start_cost = float(costs.mean()) if len(costs) and np.isfinite(costs).all() else None
+            self._tuner.move_to(equipment.guard.safe)
 
     def _count_upsets(self) -> int:
         return self._actuators.disturbances + self._equipment.outages
@@ -120,17 +99,17 @@ class Trials:
         if now < self._recorder.next_trial_at:
             return Wait(self._recorder.next_trial_at, "waiting, to keep within journal.max_writes_per_day")
         self._kind = self.recheck.due(self.count) or "probe"
-        self._context = np.array([gauge.value for gauge in self.contexts]) if self.contexts else None
+        self._context = np.array([gauge.value for gauge in self._contexts]) if self._contexts else None
         probing = self._kind == "probe"
-        if not self._counsel.consult(now, propose=probing, context=self._context, vet=not probing):
+        if not self._tuner.consult(now, propose=probing, context=self._context, check_start=not probing):
             return THINKING
         self._phase = self._think
         return None
 
     def _think(self, now: float) -> Wait | None:
-        if not self._counsel.current or self._counsel.fault:
+        if not self._tuner.current or self._tuner.fault:
             return THINKING
-        advice, guard = self._counsel.advice, self._equipment.guard
+        advice, guard = self._tuner.advice, self._equipment.guard
         self.target = {"probe": advice.proposal, "best": advice.best, "start": guard.start}[self._kind]
         self._phase = self._ramp
         if self._kind != "probe" and (
@@ -190,7 +169,7 @@ class Trials:
         if now >= until:
             self.rest_until = now + (now - window)
             self.interrupt("nobody answered")
-        names = [gauge.sensor.name + (f" ({gauge.problem})" if gauge.problem else "") for gauge in silent[:9]]
+        names = [gauge.sensor.name + (f" ({gauge.problem})" if gauge.problem else "") for gauge in silent]
         return Wait(until, f"measuring: waiting for {listed(names)}")
 
     def _finish(self, now: float) -> None:
@@ -224,13 +203,12 @@ class Trials:
             failure=failure,
             proposed=self.target if self._plan.shadow else None,
         )
-        self._counsel.learn(trial)
+        self._tuner.learn(trial)
         trial = self._as_measured(trial)
         self._recorder.trial(trial)
         self.last_cost, self._finished_at = None if trial.failure else trial.cost, now
         self._sensors.close_window()
-        if trial.kind != "probe" or (not self._memo.start_readings and self._is_start()):
-            self._compare(trial, now)
+        self.recheck.measured(trial, self.count, now - self._arrived_at, self._equipment.guard.applied)
         self._phase, self.target = self._choose, None
 
     def _as_measured(self, trial: Trial) -> Trial:
@@ -238,7 +216,7 @@ class Trials:
         places = [place for place in self._equipment.unmeasured() if not math.isnan(trial.readings[place])]
         if not places:
             return trial
-        self._counsel.save_soon()  # a replay could not repeat this lesson
+        self._tuner.save_soon()  # a replay could not repeat this update
         readings = trial.readings.copy()
         readings[places] = math.nan
         if not np.isin(places, self._goal.sensed).any():
@@ -246,30 +224,3 @@ class Trials:
         names = listed([gauge.sensor.name for gauge in self._sensors.pick(places)])
         failure = f"{names} could not be measured, so only the other agents learned from it"
         return replace(trial, readings=readings, cost=math.nan, goals=None, failure=failure)
-
-    def _is_start(self) -> bool:
-        return np.allclose(self._equipment.guard.applied, self._equipment.guard.start, 1e-9, 0)
-
-    def _compare(self, trial: Trial, now: float) -> None:
-        memo = self._memo
-        if trial.kind != "best" and not trial.failure:
-            readings = zip(self._sensors.by_name, trial.readings.tolist(), strict=True)
-            memo.start_readings.append({name: value for name, value in readings if math.isfinite(value)})
-            del memo.start_readings[:-REMEMBERED]
-            self.price_start()
-        self.recheck.measured(trial, self.count)
-        if trial.kind != "probe" and not memo.half_pair and self._goal.kind == "cost":
-            self._judge_fallback(now)
-        self._recorder.remember(memo)
-
-    def _judge_fallback(self, now: float) -> None:
-        memo = self._memo
-        if not self.recheck.start_is_better():
-            memo.fallback_until = None
-            return
-        if memo.fallback_until is None:
-            pairs = f"{len(memo.gains)} comparisons in a row"
-            self._recorder.notice("fallback", f"the start setting beat the tuned one in {pairs}")
-        memo.fallback_until = now + REST * (now - self._arrived_at)
-        if self._plan.trials is None:  # after its rest, a tracking run is judged afresh
-            memo.gains = []
