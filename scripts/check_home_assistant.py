@@ -18,6 +18,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from homeassistant import bootstrap, config_entries, core, loader
+from homeassistant.components import mqtt
 from homeassistant.helpers import device_registry, entity_registry
 from homeassistant.setup import async_setup_component
 
@@ -109,6 +110,8 @@ async def check(hass: core.HomeAssistant, folder: Path, broker: Broker) -> None:
     async def call(name: str, service: str, **data: float | str) -> None:
         await hass.services.async_call(name.split(".")[0], service, {"entity_id": entity(name)} | data, True)
 
+    births: list[object] = []
+    await mqtt.async_subscribe(hass, "homeassistant/status", births.append)
     with running(folder, broker, "tiny", ["set", "reset"]):
         await expect("the rig appears, tuning", lambda: state("sensor.state") == "tuning")
         await expect("a reading arrives", lambda: state("sensor.room") == "20.5")
@@ -129,6 +132,8 @@ async def check(hass: core.HomeAssistant, folder: Path, broker: Broker) -> None:
             await call("select.mode", "select_option", option=word)
             await expect(f"a select sets a knob to {word}", lambda word=word: state("select.mode") == word)
         await expect("its best value is a word", lambda: state("sensor.mode_best") in ("eco", "boost"))
+        # A crash while Home Assistant is still announcing itself would fail a task of its own.
+        await expect("Home Assistant has finished starting", lambda: births)
         await asyncio.to_thread(broker.restart)
         await expect("the broker's crash is noticed", lambda: state("sensor.state") == "unavailable")
         await expect("the rig returns after it", lambda: state("sensor.state") != "unavailable")

@@ -222,3 +222,12 @@ def test_words_mean_what_the_rig_file_says(tmp_path):
     hall = Hall(tmp_path, text.replace('topic = "watts"', 'topic = "watts"\nvalues = { ON = 900, "5" = 1 }'))
     hall.take("valve,room,watts,window\n10,20,on,shut\n20,21,5,SHUT\n30,15,on,open\n")
     assert [(row["watts"], row["window"]) for row in hall.table()] == [("900.0", "0.0"), ("5.0", "0.0")]
+    with pytest.raises(BadInput, match="'ajar' is not a number or one of Shut, open"):
+        hall.take("valve,room,watts,window\n10,20,1,ajar\n")
+
+
+@pytest.mark.parametrize("window", ["0", "off"])
+@pytest.mark.parametrize("cell", ["inf", "-Infinity", "NaN"])
+def test_no_value_is_no_value_whatever_else_the_row_holds(hall, cell, window):
+    said = hall.take(f"valve,room,watts,window\n40,21,1,0\n40,21,{cell},{window}\n").stderr
+    assert "1 row where a value is missing (line 3)" in said

@@ -9,7 +9,7 @@ from functools import cached_property
 
 NO_VALUE = (
     "", "-", "--", "–", "—", "?", "nan", "na", "n/a", "#n/a", "#div/0!",
-    "null", "none", "unknown", "unavailable",
+    "inf", "-inf", "+inf", "infinity", "-infinity", "null", "none", "unknown", "unavailable",
 )  # fmt: skip
 SWITCHES = {"on": 1.0, "true": 1.0, "off": 0.0, "false": 0.0}
 OTHER_MARK = {".": ",", ",": "."}
@@ -100,7 +100,8 @@ class Numbers:
             return column.meanings[text]
         match = _WITH_UNIT.fullmatch(text)
         if not match or not (meanings := _by_mark(match[1])):
-            raise ValueError("is not a number")
+            words = f" or one of {', '.join(column.words)}" if column.words else ""
+            raise ValueError(f"is not a number{words}")
         if match[2] and not (column.unit and same_unit(match[2], column.unit)):
             declared = f'the unit "{column.unit}"' if column.unit else "no unit"
             raise ValueError(f"is not a plain number, and the rig file gives {declared}")

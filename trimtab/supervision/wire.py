@@ -3,12 +3,9 @@
 import json
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trimtab.controller.events import Notice, Trial
-
-if TYPE_CHECKING:
-    from trimtab.controller.arrays import Array
 
 ROOT = "trimtab"
 
@@ -38,17 +35,17 @@ def trial_message(trial: Trial, knobs: Sequence[str], sensors: Sequence[str]) ->
         "trial": trial.number,
         "kind": trial.kind,
         "time": trial.time,
-        "cost": trial.cost,
-        "goals": None if trial.goals is None else _tidy(trial.goals),
+        "cost": _tidy(trial.cost),
+        "goals": None if trial.goals is None else list(map(_tidy, trial.goals)),
         "failure": trial.failure,
-        "applied": dict(zip(knobs, _tidy(trial.setting), strict=True)),
-        "readings": dict(zip(sensors, _tidy(trial.readings), strict=True)),
+        "applied": dict(zip(knobs, map(_tidy, trial.setting.tolist()), strict=True)),
+        "readings": dict(zip(sensors, map(_tidy, trial.readings.tolist()), strict=True)),
     }
 
 
-def _tidy(values: "Array") -> list[float]:
+def _tidy(value: float) -> float:
     """Fifteen digits are all that a double holds for certain: 18.4, and not 18.400000000000002."""
-    return [float(f"{value:.15g}") for value in values.tolist()]
+    return float(f"{value:.15g}")
 
 
 def notice_message(notice: Notice) -> dict[str, Any]:
