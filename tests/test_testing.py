@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+from trimtab.cli.session import Session
+from trimtab.cli.wiring import load
 from trimtab.configs.mistakes import RigError
+from trimtab.errors import BadInput
 from trimtab.simulators.plants.building import Building
 from trimtab.testing import rehearse
 
@@ -84,12 +87,16 @@ def test_tuning_goes_on_after_an_outage_and_ends_if_it_never_does(rig):
     assert len(rehearse(rig, hall, faults=[outage]).trials) < 3
 
 
+def test_a_real_run_refuses_the_journal_of_a_rehearsal(rig, tmp_path):
+    rehearse(rig, hall, trials=1, state=tmp_path / "state")
+    with pytest.raises(BadInput, match="simulat"), Session(load(rig), tmp_path / "state"):
+        pass  # entering a session opens no link
+
+
 def test_a_rehearsal_resumes_and_a_tracking_one_ends(rig, tmp_path):
     rehearse(rig, hall, trials=3, state=tmp_path / "state")
-    assert [trial.number for trial in rehearse(rig, hall, trials=5, state=tmp_path / "state").trials] == [
-        4,
-        5,
-    ]
+    resumed = rehearse(rig, hall, trials=5, state=tmp_path / "state")
+    assert [trial.number for trial in resumed.trials] == [4, 5]
     rig.write_text(RIG.replace("trials = 20", ""))
     assert 2 <= len(rehearse(rig, hall, duration="2h").trials) <= 4
 

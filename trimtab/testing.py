@@ -69,7 +69,7 @@ def session_options(
     budget = trials or rig.plan.trials
     each = max(trial_length(rig), rehearsal.interval)
     duration = duration or each * (PATIENCE * budget if budget else TRACKED_TRIALS)
-    return {"links": links, "clock": VirtualClock, "trials": trials, "duration": duration}
+    return {"links": links, "clock": VirtualClock, "trials": trials, "duration": duration, "rehearsal": True}
 
 
 @dataclass

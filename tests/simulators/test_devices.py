@@ -1,4 +1,5 @@
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from trimtab.configs import presets
 from trimtab.drivers.common.clock import RealClock
 from trimtab.drivers.common.codecs.records import Extractor, Place, Wanted
 from trimtab.simulators.devices import redirect
+from trimtab.simulators.devices.mqtt import MqttDevice
 from trimtab.simulators.devices.speech import worded
 from trimtab.simulators.devices.stage import Stage
 from trimtab.simulators.rehearsal import Rehearsal, trial_length
@@ -38,6 +40,17 @@ def test_a_preset_runs_over_its_real_links(name, wire, broker, tmp_path):
     assert trials[0].setting.tolist() != trials[2].setting.tolist()
     assert all(trial.failure is None for trial in trials)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_stand_in_takes_the_off_payload_for_zero(broker):
+    text = presets.text("subwoofers").replace('gain/set"', 'gain/set"\noff_payload = "OFF"')
+    rig = parse(text.replace("port = 1883", f"port = {broker.port}"), Path("subwoofers"))
+    rehearsal = Rehearsal(rig)
+    with closing(MqttDevice(rig.links["broker"], rehearsal, RealClock())) as device:
+        device.open()
+        device.hear("dsp/sub/2/gain/set", "OFF")
+        device.answer_requests()
+    assert rehearsal.plant.inputs["gains"].tolist() == [-6, 0, -6, -6]
 
 
 PLACES = [

@@ -7,7 +7,7 @@ from trimtab.drivers.common.codecs.lines import decoded
 from trimtab.drivers.common.codecs.records import Wanted
 from trimtab.drivers.mqtt.addresses import DeviceKeys, MqttPlan
 from trimtab.drivers.mqtt.connection import CONNECT_TIMEOUT, Connection, Message
-from trimtab.drivers.mqtt.link import messages, sources
+from trimtab.drivers.mqtt.link import messages, off_payloads, sources
 from trimtab.errors import TrimtabError
 from trimtab.simulators.devices.device import Device
 from trimtab.simulators.devices.speech import Order, worded
@@ -22,6 +22,7 @@ class MqttDevice(Device):
         self._orders: dict[str, list[Order]] = defaultdict(list)
         for topic, template in dict.fromkeys(message for _, message in messages(plan)):
             self._orders[topic].append(Order(template, plan.knobs))
+        self._zeros = {(topic, off): zero for (topic, zero), off in off_payloads(plan).items()}
         self._reports: dict[str, list[Wanted]] = defaultdict(list)
         for topic, wanted in sources(plan):
             self._reports[topic.replace("+", "any").replace("#", "any")].append(wanted)
@@ -48,6 +49,7 @@ class MqttDevice(Device):
             self.hear(message.topic, decoded(message.payload))
 
     def _answer(self, address: str, text: str) -> None:
+        text = self._zeros.get((address, text), text)  # a device that is switched off is at 0
         for order in self._orders[address]:
             if values := order.understand(text):
                 self._publish(self._write(values))
