@@ -1,6 +1,7 @@
-"""The array types that the controller passes around."""
+"""The array types that the controller passes around, and a way to keep big ones small."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,3 +11,11 @@ Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 # f(readings[..., m], settings[..., d]), batched over the leading axes.
 OfReadings = Callable[[Array, Array], Array]
+
+BATCH = 2**17  # numbers: a megabyte
+
+
+def batches(rows: NDArray[Any], numbers_each: int) -> list[NDArray[Any]]:
+    """Splits `rows` so that work which takes `numbers_each` for a row needs little memory at a time."""
+    size = max(BATCH // max(numbers_each, 1), 1)
+    return [rows[first : first + size] for first in range(0, len(rows), size)]

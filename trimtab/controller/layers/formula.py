@@ -1,11 +1,14 @@
 """Calls the user's functions of readings and settings, and checks what they return."""
 
 import math
+from itertools import count
 
 import numpy as np
 
 from trimtab.controller.arrays import Array, OfReadings
 from trimtab.controller.state import Stateful
+
+MOST_CHECKED = 67  # trials in the batch that tries a function out
 
 
 class Formula(Stateful):
@@ -57,7 +60,8 @@ class Formula(Stateful):
 
     def _check_batches(self, readings: Array, setting: Array, columns: int) -> None:
         """Finds at the first trial what would otherwise fail deep inside a method, many trials later."""
-        rows = len(readings) + len(setting) + columns + 1  # unlike any other length
+        lengths = len(readings), len(setting), columns
+        rows = next(rows for rows in count(min(sum(lengths) + 1, MOST_CHECKED)) if rows not in lengths)
         try:
             with np.errstate(all="ignore"):
                 shape = np.shape(self._function(np.tile(readings, (rows, 1)), np.tile(setting, (rows, 1))))

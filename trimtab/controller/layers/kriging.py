@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trimtab.controller.arrays import Array
+from trimtab.controller.arrays import Array, Indices
 
 LOG_RATIOS = np.arange(-11.5, 3, 0.25)[:, None]  # noise over signal, as standard deviations
 # Log-normal priors (median, spread), in units of an output's largest value. Under caution they make the
@@ -77,18 +77,21 @@ class Fit:
         """The mean and its standard error, each [point, output]. The noise of a reading is not included."""
         return self._posterior(points - self._centre, self._scaled(context))[:2]
 
-    def upper(self, points: Array, context: Array | None, doubt: float, floor: Array) -> tuple[Array, Array]:
-        """mean + hypot(doubt * standard error, floor), and its gradient [point, output, axis]."""
+    def upper_slopes(
+        self, points: Array, context: Array | None, doubt: float, floor: Array, outputs: Indices
+    ) -> Array:
+        """The gradient of mean + hypot(doubt * standard error, floor), for some `outputs` of each point."""
         points = points - self._centre
-        mean, error, projected, falloff = self._posterior(points, self._scaled(context))
+        _, error, projected, falloff = self._posterior(points, self._scaled(context))
         width = np.hypot(doubt * error, floor)
-        by_variance = ((doubt * self.signal) ** 2 / np.maximum(width, 1e-300))[..., None]
-        explained = (projected[:, None] * self._gains.T) @ self._basis.T + 1 / len(self._points)
-        by_kernel = (self._weights.T - by_variance * explained) * self._freshness
+        by_variance = (doubt * self.signal) ** 2 / np.maximum(width, 1e-300)
+        by_variance = np.take_along_axis(by_variance, outputs, axis=1)[..., None]
+        explained = (projected[:, None] * self._gains.T[outputs]) @ self._basis.T + 1 / len(self._points)
+        by_kernel = (self._weights.T[outputs] - by_variance * explained) * self._freshness
         bent = by_kernel * falloff[:, None]
         gradient = (self._straight * by_kernel + bent) @ self._points
         gradient += (self._straight * by_variance - bent.sum(axis=-1, keepdims=True)) * points[:, None]
-        return mean + width, gradient
+        return gradient
 
     def share_of_misfit(self, trial: int) -> float:
         """How much of the worst-fitted output's misfit would vanish without this trial."""

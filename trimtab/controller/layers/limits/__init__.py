@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from trimtab.controller.arrays import Array, Mask
+from trimtab.controller.arrays import Array, Mask, batches
 from trimtab.controller.layers.formula import Formula
 from trimtab.controller.layers.limits.exact import ExactLimits
 from trimtab.controller.layers.limits.half_spaces import enter_half_spaces
-from trimtab.controller.layers.limits.learned import LearnedLimits
+from trimtab.controller.layers.limits.learned import MOST_LIMITS, LearnedLimits
 from trimtab.controller.layers.space import Space
 from trimtab.controller.state import Stateful
 
@@ -40,6 +40,12 @@ class Limits(Stateful):
     def unseen(self) -> bool:
         """There are limits on readings, but no readings yet."""
         return self.formula is not None and not self.learned.active
+
+    @property
+    def _numbers_per_point(self) -> int:
+        """Roughly the size of the largest array that linearising takes."""
+        axes, learned = len(self._grid.low), min(int(self._columns.sum()), MOST_LIMITS)
+        return learned * (axes + len(self.learned.response)) + self.exact.active * axes**2
 
     def learn(
         self,
@@ -76,11 +82,8 @@ class Limits(Stateful):
         """The excess over each known limit [point, limit], and its gradient [point, limit, axis]."""
         parts = [self.exact.linearise(points)] if self.exact.active else []
         if self.modelled:
-            excess, gradient = self.learned.linearise(points, context, lasting)
-            parts.append((excess[:, self._columns], gradient[:, self._columns]))
-        excess, gradient = (
-            np.ascontiguousarray(np.concatenate(part, axis=1)) for part in zip(*parts, strict=True)
-        )
+            parts.append(self.learned.linearise(points, context, lasting, self._columns))
+        excess, gradient = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
         return excess, gradient
 
     def slide(self, points: Array, box: Array, context: Array | None, lasting: bool) -> tuple[Array, Mask]:
@@ -92,7 +95,8 @@ class Limits(Stateful):
             if step:
                 # Each step aims a little deeper, so that curvature and rounding end inside too.
                 depth = 1e-7 * 4**step + (step - 1) / NEWTON_STEPS * self._grid.resolution.max()
-                moving = enter_half_spaces(moving, *self.linearise(moving, context, lasting), box, depth)
+                for part in batches(moving, self._numbers_per_point):
+                    part[:] = enter_half_spaces(part, *self.linearise(part, context, lasting), box, depth)
             if self.modelled:
                 moving = np.clip(self.learned.rein_in(moving), *box)
             points[rows], legal[rows] = moving, self._grid.snap(moving)

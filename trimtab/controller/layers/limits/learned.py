@@ -20,6 +20,7 @@ OVERSHOOT_MEMORY = 0.995  # per trial
 # Kinks and sudden weather miss by more than a Gaussian would, so the doubt grows with the worst recent miss.
 MISS_MEMORY, STRICT_MISS_MEMORY = 0.995, 0.999  # per trial
 LARGEST_MISS = 10.0  # standard deviations
+SPARE_LIMITS, MOST_LIMITS = 16, 128  # that are linearised: beyond one for each axis, and in all
 COARSE = 0.012  # a resolution above this share of the range can be longer than a first step
 
 
@@ -89,11 +90,19 @@ class LearnedLimits(Stateful):
         doubt, floor, headroom = self._margins(lasting)
         return mean + np.hypot(doubt * error, floor) + headroom
 
-    def linearise(self, points: Array, context: Array | None, lasting: bool) -> tuple[Array, Array]:
-        """The excesses [point, limit] and their gradients [point, limit, axis]."""
-        doubt, floor, headroom = self._margins(lasting)
-        upper, gradient = self.response.fit.upper(points, context, doubt, floor)
-        return upper + headroom, gradient
+    def linearise(
+        self, points: Array, context: Array | None, lasting: bool, among: Mask
+    ) -> tuple[Array, Array]:
+        """The excesses [point, limit] and their gradients [point, limit, axis].
+
+        Of very many limits, only each point's worst: no more can bind at once than there are axes.
+        """
+        fit, excess = self.response.fit, self.excess(points, context, lasting)
+        most = min(among.sum(), points.shape[1] + SPARE_LIMITS, MOST_LIMITS)
+        worst_first = np.argsort(np.where(among, -excess / fit.signal, np.inf), axis=1)
+        limits = np.sort(worst_first[:, :most], axis=1)
+        doubt, floor, _ = self._margins(lasting)
+        return np.take_along_axis(excess, limits, 1), fit.upper_slopes(points, context, doubt, floor, limits)
 
     def excess_on_return(self, point: Array, context: Array | None) -> Array:
         """For a setting that has been tried, where only drift is in doubt and the model overstates it."""

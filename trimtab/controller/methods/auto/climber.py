@@ -128,8 +128,8 @@ class Climber(Method):
     def _caught_up(self) -> Model:
         if self._learned is None:
             halfway = self._log.clock + (self._round - 1) / 2
+            self._reviewed, self._model.fits = None, []  # first, since old fits are as bulky as new ones
             self._learned = self._model.learned(self._log.fresh(), halfway, self._repriced)
-            self._reviewed = None
         return self._learned
 
     def _turn(self) -> Indices:

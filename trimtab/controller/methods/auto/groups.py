@@ -17,6 +17,7 @@ from trimtab.controller.methods.auto.wiring import rewire
 MOST_GROUPS = 3
 # Natural logarithms of evidence:
 SPLIT_ODDS = 15.0  # what sensors must gain together, to be given a group of their own
+CHANCE = 3.0  # what one of many sensors may gain by luck
 HOPELESS = 9.0  # a rival that trails by this much on one sensor is given up
 UNPROVEN = 4.0  # against fine detail, until a repeat has shown that it is not noise
 SETTLED = 5.0  # the loyalty beyond which groups stay as they are
@@ -44,6 +45,13 @@ class Group(NamedTuple):
         return self._replace(columns=self.columns[sensors], wiring=self.wiring[:, sensors])
 
 
+class Offer(NamedTuple):
+    """How well a group would explain each sensor, without the bulk of a fit."""
+
+    group: Group
+    misfits: Array
+
+
 class Fit(NamedTuple):
     group: Group
     evidence: Evidence
@@ -51,6 +59,10 @@ class Fit(NamedTuple):
     @property
     def loss(self) -> float:
         return self.evidence.misfit + float(self.group.scores @ self.group.scores) / 2
+
+    @property
+    def offer(self) -> Offer:
+        return Offer(self.group, self.evidence.misfits)
 
 
 class Fitter:
@@ -112,18 +124,17 @@ class Fitter:
             return fits
         wiring = np.hstack([group.wiring for group in groups])
 
-        def offer(group: Group) -> Fit:
-            return self.rewire(self.weigh(group._replace(columns=columns, wiring=wiring)))
+        def offer(group: Group) -> Offer:
+            return self.rewire(self.weigh(group._replace(columns=columns, wiring=wiring))).offer
 
-        offers = [offer(group) for group in groups] if len(fits) > 1 else fits[:]
+        offers = [offer(group) for group in groups] if len(fits) > 1 else [fits[0].offer]
         if len(groups) < MOST_GROUPS:
-            now = np.min([each.evidence.misfits for each in offers], axis=0)
+            now = np.min([each.misfits for each in offers], axis=0)
             rivals = [offer(groups[0].restarted(scores)) for scores in self.prior.variants(groups[0].scores)]
-            # Among many sensors, some gain a little by chance.
-            gains = [np.maximum(now - rival.evidence.misfits - 3, 0).sum() for rival in rivals]
+            gains = [np.maximum(now - rival.misfits - CHANCE, 0).sum() for rival in rivals]
             if max(gains) > SPLIT_ODDS:
                 offers.append(rivals[np.argmax(gains)])
-        choice = np.argmin([each.evidence.misfits for each in offers], axis=0)
+        choice = np.argmin([each.misfits for each in offers], axis=0)
         members = [np.flatnonzero(choice == place) for place in range(len(offers))]
         fits = [
             self.weigh(each.group.take(own)) for each, own in zip(offers, members, strict=True) if len(own)

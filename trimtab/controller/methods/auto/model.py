@@ -130,14 +130,16 @@ class Model(Stateful):
             fitter = Fitter(Sample(trials, knobs, jumps, now, untested), prior, hinted, loyalty)
             return fitter, [fitter.weigh(group) for group in self.groups]
 
-        fitter, fits = self._vet(weigh, trials, fresh) if fresh else weigh(trials, self.jumps)
+        if fresh:
+            fitter, fits = self._with_any_jump(weigh, self._without_wild(weigh, trials, fresh), fresh)
+        else:
+            fitter, fits = weigh(trials, self.jumps)
         if any(fit.evidence.live.any() for fit in fits):
             self.fits = self._improve(fitter, [fitter.rewire(fit) for fit in fits], fresh)
             share = min(fresh / min(HABIT, self._seen / 3), 1)
             self.groups = [fit.group.accustomed(share) for fit in self.fits]
 
-    def _vet(self, weigh: Callable[..., Weighing], trials: Trials, fresh: int) -> Weighing:
-        """Deals with wild readings, then with a sudden change."""
+    def _without_wild(self, weigh: Callable[..., Weighing], trials: Trials, fresh: int) -> Weighing:
         fitter, fits = weigh(trials, self.jumps)
         costs, mostly_new = trials.values[:, COST], 2 * fresh >= trials.rows
         judges = fits
@@ -146,18 +148,22 @@ class Model(Stateful):
             self.groups = [fit.group for fit in fits]
         elif self.lone and not mostly_new and np.ptp(costs) > 1.2 * np.ptp(costs[:-fresh]) > 0:
             _, judges = weigh(trials, self.jumps, fresh)  # a wild cost would bend the warp to suit itself
-        self.trials = screened = self._screen(trials, judges)
-        if screened is not trials:
-            fitter, fits = weigh(screened, self.jumps)
+        self.trials = self._screen(trials, judges)
+        return (fitter, fits) if self.trials is trials else weigh(self.trials, self.jumps)
+
+    def _with_any_jump(self, weigh: Callable[..., Weighing], steady: Weighing, fresh: int) -> Weighing:
+        """Believes in a sudden change if that explains the trials much better."""
+        assert self.trials
+        _, fits = steady
         evidences = [fit.evidence for fit in fits]
-        moment = jump_moment(evidences, screened.clock, fresh, tracking=self.problem.budget is None)
+        moment = jump_moment(evidences, self.trials.clock, fresh, tracking=self.problem.budget is None)
         if moment is not None and moment not in self.jumps:
             jumps = np.union1d(self.jumps, [moment])[-MOST_JUMPS:]
-            rival = weigh(screened, jumps)
+            rival = weigh(self.trials, jumps)
             if sum(fit.loss for fit in rival[1]) < sum(fit.loss for fit in fits) - JUMP_ODDS:
                 self.jumps = jumps
                 return rival
-        return fitter, fits
+        return steady
 
     def _screen(self, trials: Trials, fits: list[Fit]) -> Trials:
         """Drops wild trials. If the latest is wild it becomes a suspect, which repeats may bear out."""

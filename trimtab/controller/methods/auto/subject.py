@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trimtab.controller.arrays import Array, Indices, OfReadings
+from trimtab.controller.arrays import Array, Indices, OfReadings, batches
 
 SWINGS = np.array([-1000, -30, -1, -0.01, 0.01, 1, 30, 1000])  # as multiples of a reading
 
@@ -22,7 +22,9 @@ def sensors_to_model(cost: OfReadings, readings: Array, point: Array) -> Indices
     for base in (readings, readings + size):
         before = price(cost, base[None], point)
         for swing in SWINGS[[0, 2, 5, 7]]:
-            used |= price(cost, base + np.diag(swing * size), point) != before
+            for part in batches(np.flatnonzero(~used), len(readings)):
+                swung = base + swing * size * (part[:, None] == np.arange(len(readings)))
+                used[part] = price(cost, swung, point) != before
     if used.sum() == 1:
         costs = price(cost, readings + SWINGS[:, None] * size * used, point)
         rises = np.diff(costs[np.isfinite(costs)])

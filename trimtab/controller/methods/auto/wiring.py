@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trimtab.controller.arrays import Array
+from trimtab.controller.arrays import Array, batches
 from trimtab.controller.methods.auto.evidence import Evidence, profile
 from trimtab.controller.methods.auto.wires import Wires, Wiring
 
@@ -18,14 +18,12 @@ def rewire(evidence: Evidence, hinted: Wiring, loyalty: float) -> Wiring:
     inputs, targets = evidence.whiten @ evidence.inputs[:, :knobs], evidence.white_targets
 
     def misfit(leads: Array) -> Array:
-        overlaps, squares = (leads * targets).sum(0), (leads**2).sum(0)
-        return profile(evidence.squares, overlaps, squares, evidence.hyper.of["lead"], evidence.spread, rows)[
-            1
-        ]
+        overlaps, squares, gain = (leads * targets).sum(0), (leads**2).sum(0), evidence.hyper.of["lead"]
+        return profile(evidence.squares, overlaps, squares, gain, evidence.spread, rows)[1]
 
-    overlaps, each = targets.T @ inputs, np.arange(sensors)
-    main = (overlaps**2 / ((inputs**2).sum(0) + 1 / evidence.spread)).argmax(1)
-    signs, choices = np.sign(overlaps[each, main]), np.log(2 * knobs)
+    powers = (inputs**2).sum(0) + 1 / evidence.spread
+    main = np.concatenate([((part @ inputs) ** 2 / powers).argmax(1) for part in batches(targets.T, knobs)])
+    signs, choices = np.sign((targets * inputs[:, main]).sum(0)), np.log(2 * knobs)
     held_odds = (HELD_ODDS + loyalty / 3) * evidence.wires.table.any(0)
     choice = np.argmin(
         [
@@ -37,5 +35,5 @@ def rewire(evidence: Evidence, hinted: Wiring, loyalty: float) -> Wiring:
         axis=0,
     )
     wiring = hinted * (choice == 1) + evidence.wires.table * (choice == 3)
-    wiring[main, each] += signs.astype(np.int8) * (choice == 2)
+    wiring[main, np.arange(sensors)] += signs.astype(np.int8) * (choice == 2)
     return wiring
