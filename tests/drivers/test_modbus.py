@@ -120,6 +120,13 @@ def test_the_registers_that_are_written(bench, tcp):
         assert client.read_coils(0, count=4).bits[:4] == [False, False, True, False]
 
 
+def test_members_with_their_own_calibration_still_count_on(bench, tcp):
+    sensors = {"probes": {"count": 3, "address": 0, "area": "input", "offset": [0.5, 0.25, 0]}}
+    sensors["probes"]["type"] = ["int16", "uint32", "uint16"]
+    rig = bench(tcp.link, FLOW, sensors).up()
+    assert rig.read("probes_1", "probes_2", "probes_3") == [-54.5, 100_000.25, 0x86A0]
+
+
 def test_a_tcp_port_may_be_in_quotes(bench, tcp):
     assert bench(tcp.link | {"port": str(tcp.link["port"])}, FLOW, ROOM).up().read("room") == -5.5
 
@@ -166,6 +173,7 @@ def test_a_server_that_restarts_is_set_again(bench, tcp):
         ({"host": HOST}, {"a": {"address": 0, "range": [-5, 100]}}, "-5 does not fit in uint16"),
         ({"host": HOST}, {"a": {"address": 0, "range": [0, 1]}}, "check `type` and `scale`"),
         ({"host": HOST}, {"a": {"address": 0, "type": "int32"}, "b": {"address": 1}}, "overlaps a"),
+        ({"host": HOST}, {"a": {"address": 0, "range": [0, 22]}}, "or set `resolution`"),
         ({"port": "x", "device_id": 0}, FLOW, "every unit on the line"),
     ],
 )

@@ -132,6 +132,7 @@ def test_tasmota(bench, device):
     plug = {"device": "tasmota", "id": "plug"}
     knobs = {
         "lamp": plug | {"entity": "dimmer"},
+        "fan": plug | {"entity": "Pwm2", "range": [0, 1023]},
         "relay": plug | {"entity": "Power", "range": [0, 1], "resolution": 1},
     }
     rig = bench(device.link(), knobs, {"room": plug | {"entity": "AM2301.Temperature"}}).up()
@@ -142,10 +143,14 @@ def test_tasmota(bench, device):
     assert heard(rig, device, "tele/plug/SENSOR", report, "room") == 22.6
     rig.link.poll()
     rig.until(lambda: device.payloads("cmnd/plug/STATUS") == ["10"])
-    assert device.payloads("cmnd/plug/Dimmer") == ["52", ""]
+    assert device.payloads("cmnd/plug/STATE") == [""]
+    assert heard(rig, device, "stat/plug/RESULT", {"POWER": "OFF", "Dimmer": 52}, "lamp") == 0
+    assert heard(rig, device, "stat/plug/RESULT", {"POWER": "ON", "Dimmer": 52}, "lamp") == 52
+    assert sent(rig, device, "cmnd/plug/PWM2", fan=700) == "700"
+    assert heard(rig, device, "stat/plug/RESULT", {"PWM": {"PWM1": 0, "PWM2": 700}}, "fan") == 700
     assert heard(rig, device, "stat/plug/STATUS10", {"StatusSNS": report}, "room") == 22.6
     device.say("tele/plug/LWT", "Offline")
-    rig.until(lambda: len(rig.away) == 3)
+    rig.until(lambda: len(rig.away) == 4)
 
 
 def test_esphome(bench, device):
@@ -187,6 +192,22 @@ def test_shelly(bench, device):
     assert heard(rig, device, f"{request['src']}/rpc", answer, "power") == 8.9
     device.say("pm/online", "false")
     rig.until(lambda: len(rig.away) == 3)
+
+
+def test_a_shelly_light_at_0_is_switched_off_and_reads_back_0(bench, device):
+    rig = bench(device.link(), {"lamp": {"device": "shelly", "id": "pm", "entity": "light:0"}}, ROOM).up()
+    assert json.loads(sent(rig, device, "pm/rpc", lamp=0.3))["params"] == {"id": 0, "on": False}
+    for topic, payload, level in [
+        ("pm/events/rpc", {"params": {"light:0": {"brightness": 25}}}, 25),
+        ("pm/events/rpc", {"params": {"light:0": {"output": False}}}, 0),
+        ("trimtab-shelly/pm/rpc", {"result": {"light:0": {"output": False, "brightness": 25}}}, 0),
+    ]:
+        assert heard(rig, device, topic, payload, "lamp") == level
+
+
+@pytest.mark.parametrize("host", ["mqtt://broker", "broker:1883", ""])
+def test_a_host_is_only_a_name(tmp_path, host):
+    assert "a port goes in `port`" in mistakes(tmp_path, {"kind": "mqtt", "host": host}, VALVE, ROOM)
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,17 @@ class Bench:
     def close(self):
         Path("closed").touch()
 """
+ASYNC_DRIVER = """
+import asyncio, datetime
+
+async def write(values):
+    global fans
+    await asyncio.sleep(0)
+    fans = values["fans"]
+
+async def read():
+    return {"flows": fans, "unused": datetime.datetime.now()}
+"""
 PYTHON = {"kind": "python", "driver": "mine.py:Bench", "options": {"gain": 2}}
 FANS, FLOWS = {"fans": {"count": 2}}, {"flows": {"count": 2}}
 COMMAND = {"kind": "command"}
@@ -65,6 +76,13 @@ def test_a_python_driver(bench, tmp_path):
 def test_a_module_of_functions_may_return_numpy(bench, tmp_path):
     (tmp_path / "plain.py").write_text("import numpy\nwrite = print\nread = lambda: {'flows': numpy.ones(2)}")
     assert bench({"kind": "python", "driver": "plain.py"}, FANS, FLOWS).up().read("flows_2") == 1
+
+
+def test_an_async_driver_is_awaited(bench, tmp_path):
+    (tmp_path / "waiting.py").write_text(ASYNC_DRIVER)
+    rig = bench({"kind": "python", "driver": "waiting.py"}, FANS, FLOWS).up()
+    rig.set(fans_1=1, fans_2=3)
+    assert rig.read("flows_1", "flows_2") == [1, 3]
 
 
 @pytest.mark.parametrize("trouble", ["hang", "crash"])

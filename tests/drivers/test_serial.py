@@ -311,6 +311,7 @@ def test_setup_lines_wake_an_instrument(bench, device, heaters):
         ({"send": "Q1 {value:.2q}"}, PLATES, "no format for a number"),
         ({"send": "Q1 {value:.0f}", "range": [0, 1]}, PLATES, "add decimals"),
         ({"send": "Q1 {value:.0f}", "range": [0, 99.6]}, PLATES, "send 99.6 as 100"),
+        ({"send": "Q1 {value:.0f}", "range": [0, 22], "read": "R1"}, PLATES, "add decimals"),
         ({"send": "A\nQ1 {value}"}, PLATES, "one line"),
         ({"send": "Q {value}", "count": 2}, PLATES, "set by the same line"),
         ({"send": "Q {value}", "values": {"ON": 1, "OFF": 0}}, PLATES, "no word stands for"),

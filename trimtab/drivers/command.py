@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
@@ -61,10 +61,16 @@ class CommandKnob(Wording):
     def template(self) -> str:
         return BETWEEN.join(self.command)
 
+    def spots(self) -> list[Hashable]:
+        return [self.command]
+
 
 class CommandSensor(Place):
     command: Command
     """The program that prints the reading, and its arguments. It runs beside the rig file."""
+
+    def spots(self) -> list[Hashable]:
+        return [(self.command, self.position)]
 
 
 CommandPlan = LinkPlan[CommandSettings, CommandKnob, CommandSensor]
@@ -181,7 +187,7 @@ def check(plan: CommandPlan) -> Iterator[Mistake]:
     members = templates.vectors(plan.knobs)
     for knob in plan.knobs:
         yield from templates.check_words(knob)
-        for mistake in templates.check_template(knob, "template", members):
+        for mistake in templates.check_template(knob, "template", members, read_back=False):
             yield Mistake(f"knobs.{knob.table}.command", knob.address.command, mistake.remedy)
     programs = {f"knobs.{knob.table}": knob.address.command[0] for knob in plan.knobs}
     programs |= {f"sensors.{sensor.table}": sensor.address.command[0] for sensor in plan.sensors}

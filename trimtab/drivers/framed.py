@@ -3,7 +3,7 @@
 import math
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 
 from pydantic import Field
 
@@ -34,6 +34,9 @@ class FramedSettings(PortSettings):
 class Pin(Scaling):
     channel: int = Field(ge=0, lt=frames.MAX_CHANNELS)
     """Its place among the sketch's outputs or inputs, from 0. A vector counts on from here."""
+
+    def spots(self) -> list[Hashable]:
+        return [self.channel]
 
 
 FramedPlan = LinkPlan[FramedSettings, Pin, Pin]

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from trimtab.configs.fields import AnyCase, Settings
 from trimtab.configs.links import LinkKind, LinkPlan, Mistake
-from trimtab.controller.commands import Command, Refused
+from trimtab.controller.commands import Command, Refused, Value
 from trimtab.controller.events import Question
 from trimtab.controller.inbox import Inbox
 from trimtab.controller.ports import Link
@@ -83,7 +83,7 @@ class HumanLink(Link):
             text, choices = "Take in this setting. The next will be compared with it.", {"ready": 0.0}
         return Question(sensor=name, trial=trial, text=text, choices=choices)
 
-    def _checked(self, name: str, value: float | None, trial: int | None) -> float:
+    def _checked(self, name: str, value: Value, trial: int | None) -> float:
         if name not in self._sensors:
             raise Refused(f"{name} is no sensor that a person answers; {suggest(name, self._sensors)}")
         if not (question := self._open.get(name)):
@@ -92,15 +92,15 @@ class HumanLink(Link):
             raise Refused(
                 f"that answer is for trial {trial}, and the question is now about {question['trial']}"
             )
-        choices = question["choices"]
-        if self._sensors[name].ask == "choice":
-            if value not in choices.values():
-                raise Refused(
-                    "answer " + ", ".join(f"{number:g} for {label}" for label, number in choices.items())
-                )
-        elif value is None or not min(choices.values()) <= value <= max(choices.values()):
-            raise Refused(f"a rating runs from {min(choices.values()):g} to {max(choices.values()):g}")
-        return float(value or 0)
+        sensor, choices = self._sensors[name], question["choices"]
+        if sensor.ask == "rating":
+            low, high = sensor.scale
+            if isinstance(value, int | float) and low <= value <= high:
+                return float(value)
+            raise Refused(f"a rating runs from {low} to {high}")
+        if isinstance(value, int | float) and value in choices.values():
+            return float(value)
+        raise Refused("answer " + ", ".join(f"{number:g} for {label}" for label, number in choices.items()))
 
 
 def check(plan: HumanPlan) -> Iterator[Mistake]:

@@ -10,11 +10,11 @@ from trimtab.configs.links import Channel
 def positions(
     channels: Sequence[Channel[Any, Any]], key: str, width: Callable[[Any], int] = lambda address: 1
 ) -> list[int]:
-    """Each channel's number under `key`. Members of a vector with the same address count on from it."""
-    earlier: Counter[object] = Counter()
+    """Each channel's number under `key`. Members of a vector that share a spot count on from it."""
+    taken: Counter[object] = Counter()
     found = []
     for channel in channels:
-        same = channel.table, channel.address
-        found.append(getattr(channel.address, key) + earlier[same] * width(channel.address))
-        earlier[same] += 1
+        spot = channel.table, *channel.address.spots()
+        found.append(getattr(channel.address, key) + taken[spot])
+        taken[spot] += width(channel.address)
     return found

@@ -1,6 +1,6 @@
 """The keys of a Modbus link, and of its knobs and sensors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -53,6 +53,9 @@ class ModbusSensor(Scaling):
     word_order: Annotated[WordOrder, AnyCase] = "big"
     """Of a 32-bit number: "big" has the high word first."""
     device_id: DeviceId | None = None
+
+    def spots(self) -> list[Hashable]:
+        return [(self.device_id, self.area, self.address)]
 
     @property
     def is_bit(self) -> bool:
@@ -127,7 +130,7 @@ def check(plan: ModbusPlan) -> Iterator[Mistake]:
             if (other := owners.setdefault((point.device, point.area, address), knob.name)) != knob.name:
                 yield Mistake(f"knobs.{knob.table}.address", point.address, f"overlaps {other}")
         try:
-            check_rounding(knob.spec, point.keys.as_sent)
+            check_rounding(knob.spec, point.keys.as_sent, knob.address.read_back)
         except ValueError as error:
             if point.keys.is_bit:
                 remedy = "is on or off; set range = [0, 1] and resolution = 1"

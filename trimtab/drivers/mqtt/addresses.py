@@ -1,6 +1,6 @@
 """The keys of knobs and sensors on an MQTT link."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, model_validator
@@ -84,11 +84,23 @@ class MqttKnob(DeviceKeys, Wording):
     """Sends {"<key>": number} in place of a bare number. A dot nests."""
     payload: str | None = None
     """A template, such as '{"position": {value:.0f}}'. It takes the place of `key`."""
+    off_payload: str | None = None
+    """Sent in place of a 0, to a device that does not take 0 for off."""
     separator: str = ","
     """Between the members of a vector in `payload`."""
     state_topic: Heard = ""
     """Where the device reports the value that it really has."""
     state_key: str | None = Field(None, min_length=1)
+    state_switch: str | None = None
+    """A key beside `state_key` that says "off" or false while the device is off, whatever level it keeps."""
+
+    @property
+    def reads_back(self) -> bool:
+        return bool(self.state_topic or self.reply_topic)
+
+    def spots(self) -> list[Hashable]:
+        setpoint, state = (self.topic, self.key, self.payload), (self.state_topic, self.state_key)
+        return [setpoint, state] if self.state_topic else [setpoint]
 
 
 class MqttSensor(DeviceKeys, Place):
@@ -97,6 +109,9 @@ class MqttSensor(DeviceKeys, Place):
     topic: Annotated[Heard, AfterValidator(_given)] = Field("", validate_default=True)
     stamp: str | None = Field(None, min_length=1)
     """The key of the time of measurement. A repeat with the same time is no new reading."""
+
+    def spots(self) -> list[Hashable]:
+        return [(self.topic, self.position)]
 
 
 MqttPlan = LinkPlan[BrokerSettings, MqttKnob, MqttSensor]
@@ -110,7 +125,7 @@ def check(plan: MqttPlan) -> Iterator[Mistake]:
         address, at = knob.address, f"knobs.{knob.table}"
         yield from templates.check_words(knob)
         if address.payload is not None:
-            yield from templates.check_template(knob, "payload", members)
+            yield from templates.check_template(knob, "payload", members, address.reads_back)
         else:
             paths.setdefault((at, address.topic), set()).add(
                 tuple(json_path(address.key)) if address.key else ()

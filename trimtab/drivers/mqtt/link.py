@@ -21,6 +21,7 @@ Handlers = list[Callable[[Message], None]]
 class MqttLink(Link):
     def __init__(self, plan: MqttPlan, inbox: Inbox) -> None:
         self._composer = templates.Composer(plan.knobs, dict(messages(plan)))
+        self._off_payloads = off_payloads(plan)
         devices: dict[str, DeviceKeys] = {knob.name: knob.address for knob in plan.knobs}
         devices |= {sensor.name: sensor.address for sensor in plan.sensors}
 
@@ -47,7 +48,7 @@ class MqttLink(Link):
 
     def write(self, values: Mapping[str, float]) -> None:
         for topic, payload in self._composer.compose(finite(values)):
-            self._connection.publish(topic, payload)
+            self._connection.publish(topic, self._off_payloads.get((topic, payload), payload))
 
     def poll(self) -> None:
         if self._connection.up:
@@ -85,6 +86,7 @@ def _deliver(handlers: Handlers, message: Message) -> None:
 
 
 def messages(plan: MqttPlan) -> Iterator[tuple[str, tuple[str, templates.Template]]]:
+    """Each knob's name, with the topic and the template that set it."""
     members = templates.vectors(plan.knobs)
     together = defaultdict(list)
     for knob in plan.knobs:
@@ -92,13 +94,22 @@ def messages(plan: MqttPlan) -> Iterator[tuple[str, tuple[str, templates.Templat
         if address.payload is None:
             together[knob.table, address.topic].append(knob)
         else:
-            yield (
-                knob.name,
-                (address.topic, templates.parse(address.payload, knob, members, address.separator)),
-            )
+            template = templates.parse(address.payload, knob, members, address.separator)
+            yield knob.name, (address.topic, template)
     for (_, topic), knobs in together.items():
         message = topic, templates.as_json(knobs)
         yield from ((knob.name, message) for knob in knobs)
+
+
+def off_payloads(plan: MqttPlan) -> dict[tuple[str, str], str]:
+    """The topic and payload that would set a device to 0, and what is sent in that payload's place."""
+    composer = templates.Composer(plan.knobs, dict(messages(plan)))
+    return {
+        message: knob.address.off_payload
+        for knob in plan.knobs
+        if knob.address.off_payload
+        for message in composer.compose({knob.name: knob.address.to_user(0)})
+    }
 
 
 def sources(plan: MqttPlan) -> Iterator[tuple[str, Wanted]]:
@@ -106,10 +117,9 @@ def sources(plan: MqttPlan) -> Iterator[tuple[str, Wanted]]:
     reports: list[tuple[str, DeviceKeys, Wanted]] = [
         (sensor.address.topic, sensor.address, Wanted.sensor(sensor)) for sensor in plan.sensors
     ]
-    reports += [
-        (knob.address.state_topic, knob.address, Wanted.read_back(knob, knob.address.state_key))
-        for knob in plan.knobs
-    ]
+    for knob in plan.knobs:
+        read_back = Wanted.read_back(knob, knob.address.state_key)._replace(switch=knob.address.state_switch)
+        reports.append((knob.address.state_topic, knob.address, read_back))
     for topic, keys, wanted in reports:
         if topic:
             yield topic, wanted

@@ -50,7 +50,7 @@ def _tasmota_knob(name: str, entity: str) -> Keys:
     relay, pwm = entity.upper().startswith("POWER"), entity.upper().startswith("PWM")
     command = entity.upper() if relay or pwm else entity[0].upper() + entity[1:]
     whole = pwm or re.fullmatch(r"(Dimmer|Channel)\d*", command)
-    return {
+    keys: Keys = {
         "topic": f"cmnd/{name}/{command}",
         "payload": "{value:d}" if whole else "{value}",
         "values": ON_OFF if relay else {},
@@ -59,6 +59,9 @@ def _tasmota_knob(name: str, entity: str) -> Keys:
         "poll_topic": f"cmnd/{name}/{command}",
         "availability": f"tele/{name}/LWT",
     }
+    if command == "Dimmer":  # it keeps its level while off, and only STATE answers with both
+        keys |= {"poll_topic": f"cmnd/{name}/STATE", "state_switch": "POWER"}
+    return keys
 
 
 def _esphome_sensor(name: str, entity: str) -> Keys:
@@ -102,18 +105,21 @@ def _shelly_knob(name: str, entity: str) -> Keys:
     match = re.fullmatch(r"(switch|light):(\d+)", entity)
     if not match:
         raise ValueError('write `entity` as "switch:0" or "light:0"; other components take a `payload`')
-    switch = match[1] == "switch"
-    setting = {"on": "{value}"} if switch else {"on": True, "brightness": "{value:d}"}
-    method, params = f"{match[1].title()}.Set", {"id": int(match[2])} | setting
-    request = json.dumps({"id": 2, "src": f"trimtab-shelly/{name}/set", "method": method, "params": params})
-    state = f"{entity}.{'output' if switch else 'brightness'}"
-    return _shelly_status(name, state) | {
-        "topic": f"{name}/rpc",
-        "payload": re.sub(r'"(\{value(:d)?\})"', r"\1", request),
-        "values": {"true": 1, "false": 0} if switch else {},
-        "state_topic": f"{name}/events/rpc",
-        "state_key": f"params.{state}",
-    }
+    component, number = match[1], int(match[2])
+
+    def request(**setting: object) -> str:
+        call = {"id": 2, "src": f"trimtab-shelly/{name}/set", "method": f"{component.title()}.Set"}
+        text = json.dumps(call | {"params": {"id": number} | setting})
+        return re.sub(r'"(\{value(:d)?\})"', r"\1", text)  # the value goes out without quotes
+
+    state = f"{entity}.{'output' if component == 'switch' else 'brightness'}"
+    keys: Keys = {"topic": f"{name}/rpc", "state_topic": f"{name}/events/rpc", "state_key": f"params.{state}"}
+    if component == "switch":
+        keys |= {"payload": request(on="{value}"), "values": {"true": 1, "false": 0}}
+    else:  # only `on` is documented to switch a light off, and its brightness outlasts that
+        keys |= {"payload": request(on=True, brightness="{value:d}")}
+        keys |= {"off_payload": request(on=False), "state_switch": "output"}
+    return _shelly_status(name, state) | keys
 
 
 PRESETS = {

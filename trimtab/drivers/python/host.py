@@ -6,18 +6,39 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsFloat
 
 
-def load(name: str, options: dict[str, Any]) -> Any:
-    source, _, attribute = name.partition(":")
+def load(driver: str, options: dict[str, Any], needs: list[str]) -> Any:
+    source, _, attribute = driver.partition(":")
     is_file = source.endswith(".py")
     sys.path.insert(0, str(Path(source).absolute().parent if is_file else Path.cwd()))
     module = importlib.import_module(Path(source).stem if is_file else source)
     if is_file and not Path(module.__file__ or "").samefile(source):
         raise ImportError(f"rename {source}: Python has a module of that name")
-    return getattr(module, attribute)(**options) if attribute else module
+    loaded = getattr(module, attribute)(**options) if attribute else module
+    for method in needs:
+        if not callable(getattr(loaded, method, None)):
+            raise TypeError(f"the driver has no {method}()")
+    return loaded
+
+
+def call(method: Callable[..., Any], *arguments: object) -> Any:
+    """An `async def` does nothing until it is awaited."""
+    result = method(*arguments)
+    return event_loop().run_until_complete(result) if isinstance(result, Coroutine) else result
+
+
+@cache
+def event_loop() -> Any:
+    """One for all calls, since a driver's connections belong to the loop that opened them."""
+    import asyncio
+
+    return asyncio.new_event_loop()
 
 
 def described(error: BaseException) -> str:
@@ -28,7 +49,10 @@ def described(error: BaseException) -> str:
 
 
 def plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else float(value)
+    """For JSON. What is no number goes as text, and matters only if a sensor wants it."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return float(value) if isinstance(value, SupportsFloat) else str(value)
 
 
 def main() -> None:
@@ -41,34 +65,30 @@ def main() -> None:
     driver: Any = None
     safe = None
     for line in requests:
+        if not line.endswith("\n"):  # trimtab died while it wrote this
+            break
         verb, argument = json.loads(line)
         try:
             result = None
             if verb == "open":
-                driver = load(argument["driver"], argument["options"])
-                if missing := [
-                    name for name in argument["needs"] if not callable(getattr(driver, name, None))
-                ]:
-                    raise TypeError(f"the driver has no {missing[0]}()")
+                driver = load(**argument)
             elif verb == "write":
                 values, safe = argument
-                driver.write(values)
+                call(driver.write, values)
             elif verb == "read":
-                result = driver.read()
+                result = call(driver.read)
             else:
                 safe = None
                 break
             answer = json.dumps({"result": result}, default=plain)
         except Exception as error:
             answer = json.dumps({"error": described(error)})
-        try:
+        with suppress(BrokenPipeError):  # the requests end too
             answers.write(answer.encode() + b"\n")
-        except BrokenPipeError:
-            break
     if safe:  # trimtab has died without a goodbye
-        driver.write(safe)
+        call(driver.write, safe)
     if hasattr(driver, "close"):
-        driver.close()
+        call(driver.close)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,9 @@ class PythonSettings(Settings):
 class PythonSensor(Wording):
     key: str | None = Field(None, min_length=1)
     """Where it stands in what `read` returns; by default the name of its table."""
+
+    def spots(self) -> list[Hashable]:
+        return [self.key]
 
 
 PythonPlan = LinkPlan[PythonSettings, Scaling, PythonSensor]

@@ -1,6 +1,6 @@
 """The keys of a serial link, and of its knobs and sensors."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -70,10 +70,20 @@ class SerialKnob(Wording):
     read_key: str | None = Field(None, min_length=1)
     """Where that value stands in the answer, or without `read`, in the lines that come unasked."""
 
+    @property
+    def reads_back(self) -> bool:
+        return bool(self.read or self.read_key)
+
+    def spots(self) -> list[Hashable]:
+        return [self.send, (self.read, self.read_key)] if self.reads_back else [self.send]
+
 
 class SerialSensor(Place):
     query: Line | None = None
     """The line that asks for it. Leave out for a device that sends its readings unasked."""
+
+    def spots(self) -> list[Hashable]:
+        return [(self.query, self.position)]
 
 
 SerialPlan = LinkPlan[SerialSettings, SerialKnob, SerialSensor]
@@ -84,7 +94,7 @@ def check(plan: SerialPlan) -> Iterator[Mistake]:
     owners: dict[str, str] = {}
     for knob in plan.knobs:
         yield from templates.check_words(knob)
-        yield from templates.check_template(knob, "send", members)
+        yield from templates.check_template(knob, "send", members, knob.address.reads_back)
         send = knob.address.send
         own = knob.table if "{values" in send else knob.name
         if "{value" in send and (other := owners.setdefault(send, own)) != own:

@@ -32,7 +32,7 @@ class SerialLink(ThreadedLink):
         wanted: dict[str | None, list[Wanted]] = defaultdict(list)
         for sensor in plan.sensors:
             wanted[sensor.address.query].append(Wanted.sensor(sensor))
-        read_back = [knob for knob in plan.knobs if knob.address.read or knob.address.read_key]
+        read_back = [knob for knob in plan.knobs if knob.address.reads_back]
         for knob in read_back:
             wanted[knob.address.read].append(Wanted.read_back(knob, knob.address.read_key))
         self._stream = Stream(wanted[None], inbox, partial(self._suspect, "a pause"))

@@ -37,6 +37,7 @@ def pair(text, **keys):
         ("H=40,2 T=21,5", {"key": "T"}),
         ("Temperature: 21.5 C", {"key": "Temperature"}),
         ("2027-01-02 10:00,21.5,x", {"column": 2, "columns": 3}),
+        ('{"t": [21.5]}', {"key": "t"}),
         ("[7, 21.5]", {"column": 2}),
         ("It is 21.5 degrees", {"pattern": r"is (\S+) deg"}),
     ],
@@ -91,6 +92,10 @@ def test_no_exponent_is_sent_unasked(value, style):
     word = Place().to_word(value, style)
     assert "e" not in word.lower()
     assert float(word) == pytest.approx(value, rel=0.01)
+
+
+def test_a_scaled_reading_has_no_rounding_dust():
+    assert extract("184", scale=0.1).values == {"x": 18.4}
 
 
 def test_switches():

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, Field
@@ -38,12 +38,17 @@ class Place(Wording):
     pattern: Annotated[str, AfterValidator(_with_group)] | None = None
     """A regular expression with brackets around the number."""
 
+    @property
+    def position(self) -> Hashable:
+        return self.key, self.pattern, self.column
+
 
 class Wanted(NamedTuple):
     name: str
     place: Place
     unit: str = ""
     table: str = ""
+    switch: str | None = None  # a key beside its own; while that says "off", the device's number is 0
 
     @staticmethod
     def sensor(sensor: Channel[Sensor, Any]) -> "Wanted":
@@ -73,9 +78,7 @@ class Extractor:
 
     def __init__(self, wanted: Iterable[Wanted]) -> None:
         wanted = list(wanted)
-        spots = [
-            (one.table or one.name, one.place.key, one.place.pattern, one.place.column) for one in wanted
-        ]
+        spots = [(one.table or one.name, one.place.position) for one in wanted]
         sharing, taken = Counter(spots), Counter[object]()
         self._finders = []
         for one, spot in zip(wanted, spots, strict=True):
@@ -109,13 +112,17 @@ class _Finder:
         self.pattern = re.compile(place.pattern) if place.pattern else None
         self._key, self._column = place.key, column
         self._path = json_path(place.key) if place.key else []
+        self._switch = [*self._path[:-1], wanted.switch] if wanted.switch else None
         self._pair = re.compile(rf"(?<![\w.]){re.escape(place.key)}{_PAIR_VALUE}") if place.key else None
         self.width = max(column, place.columns or 0) if column and not (place.key or place.pattern) else 0
 
     def in_json(self, node: Any) -> object:
+        if self._switch and str(_follow(node, self._switch)).lower() in ("off", "false"):
+            return 0.0
         node = node[self._key] if isinstance(node, dict) and self._key in node else _follow(node, self._path)
         if not self._column or node is None or node is _MISSING:
-            return node
+            alone = isinstance(node, list) and len(node) == 1  # a vector may have one member on this link
+            return node[0] if alone else node
         if isinstance(node, list) and self._column <= len(node):
             return node[self._column - 1]
         raise ValueError(f"{shown(node)} is not a list of at least {self._column} numbers")

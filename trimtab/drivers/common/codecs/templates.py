@@ -15,6 +15,7 @@ from trimtab.drivers.common.codecs.values import Wording
 # Any other brace is plain text, so that JSON needs no escapes.
 _PLACEHOLDER = re.compile(r"\{([^\W\d][\w-]*)(?::([^{}\s\"]*))?\}")
 COARSEST = 0.025  # of the range: the most that a format may round away, unless `resolution` says so
+SPILL = 0.001  # of the range: the most that rounding may go past its ends
 DUST = 1e-12  # of the range: closer to zero is rounding error, whose digits could overflow a small buffer
 Knobs = Sequence[Channel[Knob, Any]]
 
@@ -106,18 +107,20 @@ class Composer:
         return json.dumps(word) if slot.quoted and wording.values and word not in ("true", "false") else word
 
 
-def check_template(knob: Channel[Knob, Any], key: str, members: Mapping[str, list[str]]) -> Iterator[Mistake]:
+def check_template(
+    knob: Channel[Knob, Any], key: str, members: Mapping[str, list[str]], read_back: bool
+) -> Iterator[Mistake]:
     """`key` names the knob's template."""
     text = getattr(knob.address, key)
     try:
         for part in parse(text, knob, members, ""):
             if isinstance(part, Slot) and part.knob == knob.name and not knob.address.values:
-                _check_style(knob.spec, knob.address, part.style)
+                _check_style(knob.spec, knob.address, part.style, read_back)
     except ValueError as error:
         yield Mistake(f"knobs.{knob.table}.{key}", text, str(error))
 
 
-def _check_style(knob: Knob, wording: Wording, style: str) -> None:
+def _check_style(knob: Knob, wording: Wording, style: str, read_back: bool) -> None:
     if not re.fullmatch(r"[+]?0?\d{0,2}(\.\d\d?)?[eEfFgG]?|[+#]?0?\d{0,2}[dxXb]", style):
         raise ValueError(f"{style!r} is no format for a number; write {{value:.2f}} or {{value:d}}")
 
@@ -127,17 +130,19 @@ def _check_style(knob: Knob, wording: Wording, style: str) -> None:
         return wording.to_user(int(text, base) if base else float(text))
 
     try:
-        check_rounding(knob, sent)
+        check_rounding(knob, sent, read_back)
     except ValueError as error:
         raise ValueError(f"{error}; add decimals, or set `resolution`") from error
 
 
-def check_rounding(knob: Knob, sent: Callable[[float], float]) -> None:
+def check_rounding(knob: Knob, sent: Callable[[float], float], read_back: bool) -> None:
     """`sent` gives the value that the device would really get."""
     span = knob.high - knob.low or abs(knob.high)
+    # A read-back beyond `tolerance` would pass for a device that ignores its commands.
+    most = min(COARSEST * span, knob.tolerance + DUST * span if read_back else math.inf)
     for value in (knob.low, knob.high, knob.safe, *samples(knob)):
-        outside = not knob.low - span / 1000 <= sent(value) <= knob.high + span / 1000
-        if outside or abs(sent(value) - value) > COARSEST * span:
+        outside = not knob.low - SPILL * span <= sent(value) <= knob.high + SPILL * span
+        if outside or abs(sent(value) - value) > most:
             raise ValueError(f"this would send {value:g} as {sent(value):g}")
 
 

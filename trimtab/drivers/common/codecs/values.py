@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Hashable
 from decimal import Decimal
 from functools import cached_property
 from typing import Annotated
@@ -51,8 +52,14 @@ class Scaling(Settings):
     """The value in the rig file is the device's number times `scale`, plus `offset`."""
     offset: Number = 0
 
+    def spots(self) -> list[Hashable]:
+        """Where on the device it is set or read. Members of a vector that share a spot go by their order."""
+        return [None]
+
     def to_user(self, raw: float) -> float:
-        return raw * self.scale + self.offset
+        if self.scale == 1 and not self.offset:
+            return float(raw)
+        return float(f"{raw * self.scale + self.offset:.15g}")  # or 184 tenths would be 18.400000000000002
 
     def to_device(self, value: float) -> float:
         return (value - self.offset) / self.scale + 0.0  # the sum turns -0.0 into 0.0
