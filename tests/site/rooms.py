@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
-from tests.brokers import wait_for
+from tests.brokers import free_port, wait_for
 from trimtab.cli.session import Session
 from trimtab.cli.site import coordinating, open_agent
 from trimtab.cli.wiring import load
@@ -87,13 +87,13 @@ neighbours = ["rooms_b"]
 lease = "{lease}"
 """
 DEFAULTS = {
-    "host": "127.0.0.1", "port": 1883, "device_host": "127.0.0.1", "device_port": 1883, "broker": "",
+    "host": "127.0.0.1", "device_host": "127.0.0.1", "broker": "",
     "safe": 0, "limits": "[]", "settle": "30ms", "max_age": "60s", "lease": "30s", "tuning": "",
 }  # fmt: skip
 
 
 def rig_text(**changes):
-    return RIG.format(**DEFAULTS | changes)
+    return RIG.format(**DEFAULTS | {"port": free_port(), "device_port": free_port()} | changes)
 
 
 def temperatures(valves):
@@ -131,12 +131,14 @@ class Rooms:
         return int((leaps | (after.min(1) < 0) | (after.max(1) > 100) | (after.sum(1) > budget + 1e-6)).sum())
 
     def _set(self, message):
-        name = message.topic.split("/")[1]
+        self.turn(message.topic.split("/")[1], float(message.payload))
+
+    def turn(self, name, value):
         with self._lock:
-            self.valves[NAMES.index(name)] = float(message.payload)
+            self.valves[NAMES.index(name)] = value
             self.history.append(self.valves.copy())
             self._report()
-            self._connection.publish(f"hall/{name}/valve", message.payload)
+            self._connection.publish(f"hall/{name}/valve", repr(value))
 
     def _report(self):
         readings = temperatures(self.valves) + self.extra + self._noise * self._rng.standard_normal(3)

@@ -171,6 +171,16 @@ def test_commands_reach_every_agent(build, rooms):
     assert not rooms.valves.any()
 
 
+def test_a_knob_that_is_turned_by_hand_is_frozen_there_even_past_its_range(build, rooms):
+    site = build(settle="1h")
+    site.rig.write_text(site.rig.read_text().replace("max_step = 15", "max_step = 15\nmanual = true"))
+    _, coordinator = start(site)
+    wait_for(lambda: "settling" in coordinator.status()["reason"])
+    rooms.turn("b", 120)
+    wait_for(lambda: coordinator.status()["knobs"]["valves_b"]["frozen"])
+    assert coordinator.status()["applied"]["valves_b"] == rooms.valves[1] == 120
+
+
 def test_the_best_setting_outlasts_the_lease_until_safe_is_asked_for(build, rooms):
     site = build(lease="2s")
     agents, coordinator = start(site, 10)

@@ -1,5 +1,6 @@
 import re
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.cli.commands import trimtab
+from tests.drivers import bench
 from tests.site.rooms import rig_text
+from trimtab.cli.site import layout_with
 from trimtab.cli.wiring import parse
 from trimtab.drivers.mqtt.connection import Message
 from trimtab.errors import BadInput
@@ -61,7 +64,7 @@ def test_orders_that_are_late_repeated_reordered_or_of_another_process_do_not_co
     uplink = Uplink(rig(), "a", lambda: None)
 
     def counts(stamp, run="now", age=0, retained=False, boot=uplink._boot):
-        order = Order(run=run, stamp=stamp, boot=boot, echo=time.monotonic() - age, life=0)
+        order = Order(run=run, stamp=stamp, boot=boot, echo=time.monotonic() - age, fallbacks=0)
         uplink._hear(Message("", order.encode().encode(), retained))
         return list(uplink.orders()) == [order]
 
@@ -103,6 +106,38 @@ def test_a_mistake_is_named(tmp_path, text, name, message):
     (tmp_path / "hall.toml").write_text(text)
     with pytest.raises(BadInput, match=re.escape(message)):
         trimtab("agent", tmp_path / "hall.toml", name)
+
+
+@pytest.mark.parametrize(
+    ("kind", "knobs", "sensors", "complaint"),
+    [
+        ("modbus", {"address": 10}, {"address": [0, 1]}, "knobs.fans: members on different machines"),
+        ("modbus", {"address": [10, 11]}, {"address": 0, "scale": [1, 2]}, "sensors.flows: members on"),
+        ("modbus", {"address": [10, 11]}, {"address": [0, 1]}, None),
+        ("mqtt", {"topic": "set"}, {"topic": "{name}"}, "knobs.fans: members on"),
+        ("mqtt", {"topic": "set/{name}", "state_topic": "all"}, {"topic": "{name}"}, "knobs.fans: members"),
+        ("mqtt", {"topic": "set/{name}"}, {"topic": "all", "key": "flow"}, "sensors.flows: members on"),
+        ("mqtt", {"topic": "set", "key": "{name}"}, {"topic": "all", "key": "flow", "column": [1, 2]}, None),
+        ("mqtt", {"topic": "{name}", "payload": "{fans_1} {fans_2}"}, {"topic": "f/{name}"}, "agent west"),
+    ],
+)
+def test_agents_cannot_share_what_only_order_tells_apart(kind, knobs, sensors, complaint):
+    agents = {
+        name: {"knobs": [f"fans_{n}"], "sensors": [f"flows_{n}"]} for name, n in (("east", 1), ("west", 2))
+    }
+    links = {"dev": {"kind": kind, "host": "never.invalid"}, "broker": {"kind": "mqtt"}}
+    tables = {"links": links, "agents": agents, "supervision": {"link": "broker"}}
+    site = rig(
+        bench.rig_text({}, {"fans": {"count": 2} | knobs}, {"flows": {"count": 2} | sensors}, **tables)
+    )
+    with pytest.raises(BadInput, match=complaint) if complaint else nullcontext():
+        assert layout_with(site, "west").parts["west"].knobs.tolist() == [1]
+
+
+def test_an_agent_cannot_ask_a_person():
+    text = rig_text().replace('sensors = ["rooms_a"]', 'sensors = ["rooms_a", "liking"]')
+    with pytest.raises(BadInput, match="people answer the coordinator"):
+        layout_with(rig(text + '[links.sofa]\nkind = "human"\n[sensors.liking]\nlink = "sofa"'), "a")
 
 
 def test_an_agents_unit_sends_the_safe_values_after_it(tmp_path):

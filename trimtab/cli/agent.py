@@ -26,7 +26,7 @@ def agent(
     from trimtab.cli.wiring import load
     from trimtab.supervision.systemd import Watchdog
 
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("trimtab.site").setLevel(logging.INFO)
     loaded, watchdogs = load(rig), Watchdog.if_under_systemd()
 

@@ -12,6 +12,8 @@ from trimtab.errors import TrimtabError
 if TYPE_CHECKING:
     from trimtab.cli.survey import Findings, Reading
 
+BREACHED = "BREACHED: a run would go to safe"
+
 
 def check(
     rig: RigArgument,
@@ -39,11 +41,12 @@ def check(
         print(json.dumps({"name": loaded.name, "ok": True}) if as_json else f"{rig} has no mistakes.")
         return
     findings = Survey(loaded).run(seconds)
+    subject = f"Agent {agent} of {loaded.name}" if agent else loaded.name
     print(json.dumps(findings) if as_json else "\n".join(_report(findings)))
     if not findings["ok"]:
-        raise TrimtabError("\n".join([f"{loaded.name} is not ready:", *_problems(findings)]))
+        raise TrimtabError("\n".join([f"{subject} is not ready:", *_problems(findings)]))
     if not as_json:
-        print(f"\n{loaded.name} is ready. No knob was moved.")
+        print(f"\n{subject} is ready. No knob was moved.")
 
 
 def _report(findings: "Findings") -> Iterator[str]:
@@ -54,7 +57,7 @@ def _report(findings: "Findings") -> Iterator[str]:
     ]
     knobs = [(name, _value(one), _remark(one)) for name, one in findings["knobs"].items()]
     limits = [
-        (label, _figure(margin, "{:.4g}"), "BREACHED: a run would go to safe" * ((margin or 0) < 0))
+        (label, _figure(margin, "{:.4g}"), BREACHED if margin and margin < 0 else "")
         for label, margin in findings["limits"].items()
     ]
     yield from _table(("link", "state"), *links)

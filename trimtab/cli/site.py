@@ -13,7 +13,8 @@ import numpy as np
 from trimtab.cli import wiring
 from trimtab.configs.rig import Rig
 from trimtab.controller.inbox import Inbox
-from trimtab.controller.loop.equipment import Equipment, listed
+from trimtab.controller.loop.equipment import listed
+from trimtab.controller.loop.parts import RunParts
 from trimtab.controller.loop.recorder import Recorder
 from trimtab.controller.ports import Link
 from trimtab.controller.spelling import suggest
@@ -22,8 +23,9 @@ from trimtab.drivers.common.worker import ThreadWorker
 from trimtab.errors import BadInput, TrimtabError
 from trimtab.journal.lock import exclusive
 from trimtab.journal.reader import Reader
-from trimtab.journal.resume import RECALLED, History
+from trimtab.journal.resume import History, recall_from
 from trimtab.journal.store import Journal
+from trimtab.site.division import check_division
 from trimtab.site.equipment import SiteEquipment
 from trimtab.site.hub import Hub
 from trimtab.site.layout import HUB, Layout
@@ -40,7 +42,8 @@ def coordinating(rig: Rig, folder: Path, one_process: bool = False) -> Iterator[
     if one_process or wiring.is_simulated(rig):
         yield layout.in_one_process(), {}
         return
-    hub = Hub(_without_people(layout))
+    check_division(layout)
+    hub = Hub(layout)
     remote = layout.for_coordinator(partial(RemoteNdcao, layout, hub)).tuning
 
     def tuner(rig: Rig, **goal_functions: Any) -> Any:
@@ -79,17 +82,8 @@ def layout_with(rig: Rig, name: str) -> Layout:
         raise BadInput(f"{rig.path} has no [agents.{name}]; {suggest(name, rig.agents)}")
     if wiring.is_simulated(rig):
         raise BadInput(f"{rig.path}: a simulator lives in one process, so `trimtab run` runs the agents too")
-    return _without_people(Layout(rig))
-
-
-def _without_people(layout: Layout) -> Layout:
-    rig = layout.rig
-    people = {sensor.name for link in rig.links.values() if link.kind == "human" for sensor in link.sensors}
-    for name, agent in rig.agents.items():
-        for person in people.intersection(agent.sensors):
-            raise BadInput(
-                f"{rig.path}: agents.{name}.sensors: leave {person} out; people answer the coordinator"
-            )
+    layout = Layout(rig)
+    check_division(layout)
     return layout
 
 
@@ -119,17 +113,17 @@ def open_agent(
         return worker
 
     recorder, links = Recorder(journal, new_worker, clock), make_links(rig, inbox)
-    equipment = Equipment(rig.plan, rig.goal, links, inbox, recorder, past.intent)
-    equipment.guard.toward(equipment.guard.safe, clock.now())  # compiles the guard's kernels
     uplink = Uplink(site, name, clock.wake)
+    watched = np.flatnonzero(np.isin(part.sensors, list(layout.watched_centrally))).tolist()
+    parts = RunParts(rig.plan, rig.goal, links, inbox, recorder, past)
+    station = Station(parts, share, uplink, learner, watched)
     stack.callback(uplink.connection.close)
     uplink.connection.open()
     for link in links.values():
         stack.callback(link.close)
         link.open()
     recorder.notice("run", f"agent {name} of {site.name} started, and waits for the coordinator")
-    watched = np.flatnonzero(np.isin(part.sensors, list(layout.watched_centrally))).tolist()
-    return Station(rig.plan, equipment, share, uplink, learner, inbox, recorder, past.memo, watched), inbox
+    return station, inbox
 
 
 def _last_readings(folder: Path) -> dict[str, float]:
@@ -137,7 +131,7 @@ def _last_readings(folder: Path) -> dict[str, float]:
     last: dict[str, float] = {}
     # A damaged journal is the session's to deal with.
     with suppress(TrimtabError), Reader(folder) as reader:
-        for layout, trial in reader.trials(reader.span()[1] - RECALLED):
+        for layout, trial in reader.trials(recall_from(reader)):
             readings = zip(layout.sensors, trial.readings.tolist(), strict=True)
             last |= {name: value for name, value in readings if not math.isnan(value)}
     return last

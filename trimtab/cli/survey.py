@@ -36,9 +36,7 @@ class Findings(TypedDict):
     links: dict[str, str | None]  # None while up, or why it is down
     sensors: dict[str, Reading]
     knobs: dict[str, Reading]  # what the devices say that they hold
-    limits: dict[
-        str, float | None
-    ]  # the margin at these readings and the start setting; negative once breached
+    limits: dict[str, float | None]  # margins at these readings and the start setting; a breach is negative
 
 
 @dataclass
@@ -147,11 +145,9 @@ class Survey:
             f"nothing heard in {self._clock.now():.0f} s;"
             " check its address, or if it reports rarely, allow longer with --wait"
         )
-        return (
-            self._reading(watch, note=f"{trouble} (optional)")
-            if sensor.optional
-            else self._reading(watch, problem=trouble)
-        )
+        if sensor.optional:
+            return self._reading(watch, note=f"{trouble} (optional)")
+        return self._reading(watch, problem=trouble)
 
     def _knob(self, name: str, link: str, links: dict[str, str | None]) -> Reading:
         watch = self._watches[name]

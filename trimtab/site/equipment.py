@@ -12,17 +12,12 @@ import numpy as np
 
 from trimtab.controller.arrays import Array
 from trimtab.controller.events import AgentStatus
-from trimtab.controller.goal import Goal
-from trimtab.controller.inbox import Inbox
 from trimtab.controller.loop.actuators import Actuators
 from trimtab.controller.loop.equipment import CONNECT_TIME, Equipment, listed
 from trimtab.controller.loop.guard import Guard, Wait
-from trimtab.controller.loop.recorder import Recorder
+from trimtab.controller.loop.parts import RunParts
 from trimtab.controller.loop.sensors import Gauge
 from trimtab.controller.loop.status import known
-from trimtab.controller.plan import Plan
-from trimtab.controller.ports import Link
-from trimtab.controller.records import Intent
 from trimtab.site.hub import Hub
 from trimtab.site.layout import HUB
 from trimtab.site.messages import Report
@@ -30,17 +25,17 @@ from trimtab.site.seat import NOT_JOINED, Seat
 
 
 class SiteActuators(Actuators):
-    def __init__(self, plan: Plan, goal: Goal, guard: Guard, hub: Hub, recorder: Recorder) -> None:
-        super().__init__(plan, guard, {HUB: hub}, recorder)
-        self._goal, self._seats = goal, hub.seats.values()
-        self._reported = np.full(len(plan.knobs), np.nan)
+    def __init__(self, parts: RunParts, guard: Guard, hub: Hub) -> None:
+        super().__init__(parts.plan, guard, {HUB: hub}, parts.recorder)
+        self._goal, self._seats = parts.goal, hub.seats.values()
+        self._reported = np.full(len(parts.plan.knobs), np.nan)
 
     def actual(self) -> Array:
         return np.where(np.isnan(self._reported), self.guard.applied, self._reported)
 
-    def knobs_away(self) -> list[str]:
+    def knobs_in_doubt(self) -> list[str]:
         unheard = [index for seat in self._seats if seat.absence for index in seat.part.knobs]
-        return super().knobs_away() or [self._knobs[index].name for index in unheard if not self.shadow]
+        return super().knobs_in_doubt() or [self._knobs[index].name for index in unheard if not self.shadow]
 
     def steer(self, target: Array, now: float) -> Wait | None:
         if away := [seat for seat in self._seats if seat.problem]:
@@ -53,9 +48,11 @@ class SiteActuators(Actuators):
     def hear(self, seat: Seat, report: Report) -> None:
         self._reported[seat.part.knobs] = report.applied
         for index in seat.part.knobs[report.overridden].tolist():
-            if self.guard.applied[index] != self._reported[index] and not self.is_safe:
+            knob = self._knobs[index]
+            turned_to = min(max(self._reported[index], knob.low), knob.high)  # the guard holds no more
+            if self.guard.applied[index] != turned_to and not self.is_safe:
                 self._adopt([index], self._reported)
-                self.on_override(self._knobs[index], float(self.guard.applied[index]))
+                self.on_override(knob, float(turned_to))
 
     def rejoin(self, seat: Seat) -> None:
         """Goes on from where the agent really is."""
@@ -80,25 +77,16 @@ class SiteActuators(Actuators):
 
 class SiteEquipment(Equipment):
     def __init__(
-        self,
-        hub: Hub,
-        watched: set[int],
-        last_readings: Mapping[str, float],
-        plan: Plan,
-        goal: Goal,
-        links: dict[str, Link],
-        inbox: Inbox,
-        recorder: Recorder,
-        last: Intent | None,
+        self, hub: Hub, watched: set[int], last_readings: Mapping[str, float], parts: RunParts
     ) -> None:
         """`watched` sensors are behind limits that only this machine can judge."""
-        super().__init__(plan, goal, links, inbox, recorder, last)
+        super().__init__(parts)
         self._hub, self._watched = hub, self.sensors.pick(watched)
-        self.actuators: SiteActuators = SiteActuators(plan, goal, self.guard, hub, recorder)
+        self.actuators: SiteActuators = SiteActuators(parts, self.guard, hub)
         hub.setting = lambda: self.guard.applied
         self._gauges = {name: self.sensors.pick(seat.part.sensors) for name, seat in hub.seats.items()}
         self._problems: dict[str, str | None] = dict.fromkeys(hub.seats, NOT_JOINED)
-        self._gathered_by = inbox.clock.now() + CONNECT_TIME
+        self._gathered_by = parts.clock.now() + CONNECT_TIME
         for gauges in self._gauges.values():
             for gauge in gauges:  # its agent judges its age
                 gauge.fresh_until, gauge.value = math.inf, last_readings.get(gauge.sensor.name, math.nan)
@@ -159,11 +147,11 @@ class SiteEquipment(Equipment):
 
     def _take_report(self, seat: Seat, before: Report | None, report: Report, now: float) -> None:
         self.actuators.hear(seat, report)
-        if not before or (before.life, bool(before.problem)) != (report.life, bool(report.problem)):
+        if not before or before.fallbacks != report.fallbacks or bool(before.problem) != bool(report.problem):
             self.actuators.disturbances += 1
             self.actuators.rejoin(seat)
             seat.order()
-        elif before.upsets != report.upsets and not report.problem:
+        elif before.disturbances != report.disturbances and not report.problem:
             self.actuators.disturbances += 1
         gauges = self._gauges[seat.part.name]
         for gauge, (raw, value, age, stale) in zip(gauges, report.readings, strict=True):
@@ -186,6 +174,7 @@ class SiteEquipment(Equipment):
         self._recorder.notice("link", f"agent {name} {held if problem else 'has joined'}")
 
     def _hold(self, seat: Seat, now: float) -> None:
+        """Lets the last readings of an agent that takes no part stand in, except where a limit needs them."""
         for gauge in self._gauges[seat.part.name]:
             if seat.absence:
                 gauge.raw, gauge.problem = math.nan, f"agent {seat.part.name}: {seat.absence}"
@@ -196,6 +185,7 @@ class SiteEquipment(Equipment):
 
 
 def _count(gauge: Gauge, mean: float, now: float) -> None:
+    """Makes this the sensor's value for the trial under way."""
     if gauge.counted_from is None and math.isfinite(mean):
         gauge.count_from(now)
         gauge.value = mean

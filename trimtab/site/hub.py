@@ -48,9 +48,8 @@ class Hub(Link):
         self.setting: Callable[[], Array] = partial(np.zeros, len(self._names))  # the guard's
         self.taught = threading.Event()
         self._ousted = threading.Event()
-        self._connection = Connection(
-            rig.links[rig.supervision.link].settings, "site", on_up=self._changed, on_down=self._changed
-        )
+        broker, changed = rig.links[rig.supervision.link].settings, self._post_link_state
+        self._connection = Connection(broker, "site", on_up=changed, on_down=changed)
         self._connection.subscribe(self._claims, self._hear_claim)
         self._connection.subscribe(reports_topic(rig.name, "+"), self._hear_report)
 
@@ -74,7 +73,7 @@ class Hub(Link):
         return self
 
     def open(self) -> None:
-        self._changed()
+        self._post_link_state()
 
     def write(self, values: Mapping[str, float]) -> None:
         setting, moved = self.setting(), {self._owners[name].part.name for name in values}
@@ -128,17 +127,17 @@ class Hub(Link):
         for seat in waiting:
             seat.park()
             seat.order()
-        self._converse(waiting, FAREWELL_TIME)
+        self._await_arrival(waiting, FAREWELL_TIME)
 
     def make_safe(self) -> list[str]:
         """For use without a loop. Returns the agents that did not confirm."""
         seats = list(self.seats.values())
         for seat in seats:
             seat.assign(mode="safe", parked=True)
-        self._converse(seats, CONNECT_TIME, awaits_absent=True)
+        self._await_arrival(seats, CONNECT_TIME, awaits_absent=True)
         return [seat.part.name for seat in seats if seat.moving or seat.absence]
 
-    def _converse(self, seats: list[Seat], patience: float, awaits_absent: bool = False) -> None:
+    def _await_arrival(self, seats: list[Seat], patience: float, awaits_absent: bool = False) -> None:
         assert self._inbox
         clock = self._inbox.clock
         deadline = clock.now() + patience
@@ -166,13 +165,14 @@ class Hub(Link):
         claim = Claim(run=self._run, age=self._claimed_at - self._began, to=to)
         self._connection.publish(self._claims, claim.encode())
 
-    def _changed(self, problem: str | None = None) -> None:
+    def _post_link_state(self, problem: str | None = None) -> None:
         if self._inbox and self._connection.up:
             self._inbox.link_up(HUB)
         elif self._inbox:
             self._inbox.link_down(HUB, problem or self._connection.problem or "not connected yet")
 
     def _hear_claim(self, message: Message) -> None:
+        """The older of two coordinators stays."""
         claim = decode(Claim, message)
         if not claim or claim.run == self._run or self._ousted.is_set():
             return

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trimtab.configs.links import LinkPlan
 from trimtab.configs.rig import Rig
 from trimtab.controller.arrays import Array, Indices
 from trimtab.site.limits import Budgets, Share, local_limits
@@ -77,7 +78,7 @@ class Layout:
                 for sensor in rig.plan.sensors
             ),
         )
-        return replace(rig, plan=plan, links=self._links({s.name for s in plan.sensors} - owned))
+        return replace(rig, plan=plan, links=self.links_with({s.name for s in plan.sensors} - owned))
 
     def for_agent(self, name: str) -> tuple[Rig, Share]:
         """Its own knobs, sensors and links, and the limits that it can judge alone."""
@@ -96,7 +97,7 @@ class Layout:
             sensor_limits=local_limits(rig.goal, self._safe, part.knobs, part.sensors)[0],
             knob_limits=share.limits,
         )
-        links = self._links({*rig.agents[name].knobs, *rig.agents[name].sensors})
+        links = self.links_with({*rig.agents[name].knobs, *rig.agents[name].sensors})
         return replace(rig, plan=plan, goal=goal, links=links), share
 
     @cached_property
@@ -111,7 +112,8 @@ class Layout:
         columns = set(range(sum(limit.size for _, limit in goal.sensor_limits))) - covered
         return {int(goal.sensed[place]) for column in columns for place in goal.behind_limit(column)[1]}
 
-    def _links(self, names: Collection[str]) -> dict[str, Any]:
+    def links_with(self, names: Collection[str]) -> dict[str, LinkPlan[Any, Any, Any]]:
+        """Every link, with only these knobs and sensors on it."""
         return {
             key: replace(
                 link,

@@ -87,6 +87,7 @@ class Budgets:
             return ()
         count = len(self._safe)
         ends = np.where(np.eye(count, dtype=bool), np.array([self._low, self._high])[:, None], self._safe)
+        # The limits in which some knob uses less at an end of its range than at its safe value.
         frees = (self._goal.knob_excess(ends) < self._at_safe).any(axis=(0, 1))
         shared = np.bincount(np.concatenate(self._columns), minlength=len(self._at_safe)) > 1
         limits, first = [], 0
@@ -108,6 +109,7 @@ class Budgets:
 
 
 def _columns_moved(goal: Goal, safe: Array, knobs: Indices) -> Indices:
+    """The limits on knobs that depend on these knobs."""
     return np.flatnonzero(np.isnan(goal.knob_excess(_embed(np.full(len(knobs), np.nan), knobs, safe))))
 
 

@@ -102,11 +102,11 @@ class Duty(Wire):
 
 
 class Order(Wire):
-    run: str
+    run: str  # new with each coordinator
     stamp: FiniteFloat
-    boot: str
+    boot: str  # of the agent's process that it is meant for
     echo: FiniteFloat
-    life: int | None = None  # None in a greeting, which orders nothing
+    fallbacks: int | None = None  # as last reported; None in a greeting, which orders nothing
     duty: Duty = Duty()
     window: int | None = None  # measure, and answer under this number
     briefing: Briefing | None = None
@@ -120,7 +120,7 @@ class Reading(NamedTuple):
     raw: float
     value: float
     age: float
-    stale: str | None
+    stale: str | None  # why
 
 
 class Report(Wire):
@@ -129,11 +129,11 @@ class Report(Wire):
     digest: str = ""  # of its rig file
     run: str | None = None
     echo: FiniteFloat = 0.0
-    life: int = 0  # counts the times that it went to safe by itself, each of which voids all earlier orders
+    fallbacks: int = 0  # the times that it went to safe by itself, each of which voids all earlier orders
     gone: bool = False  # its last will
     problem: str | None = None  # why it cannot take part
     breach: str | None = None
-    upsets: int = 0  # counts the times that the plant may not have had `applied`
+    disturbances: int = 0  # the times that the plant may not have had `applied`
     applied: Finite = []
     overridden: list[int] = []  # knobs that a person has turned since the last duty
     arrived: int | None = None  # the duty that it has carried out

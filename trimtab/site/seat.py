@@ -83,7 +83,7 @@ class Seat:
         if report and not self.absence:
             self._answer(
                 report,
-                life=report.life,
+                fallbacks=report.fallbacks,
                 duty=self.duty,
                 window=self.window,
                 latched=self.latched,

@@ -9,18 +9,15 @@ import numpy as np
 
 from trimtab.controller.arrays import Array
 from trimtab.controller.events import Notice
-from trimtab.controller.inbox import Inbox
-from trimtab.controller.loop.equipment import CONNECT_TIME, Equipment
-from trimtab.controller.loop.loop import LAST_COMMIT
-from trimtab.controller.loop.recorder import Recorder
-from trimtab.controller.loop.trials import GRACE, LEAST_GRACE
-from trimtab.controller.plan import Knob, Plan
-from trimtab.controller.records import Memo
+from trimtab.controller.loop.equipment import Equipment
+from trimtab.controller.loop.parts import RunParts
+from trimtab.controller.plan import Knob
 from trimtab.errors import TrimtabError
 from trimtab.site.learner import Learner
 from trimtab.site.limits import Share
 from trimtab.site.messages import Duty, Order, Reading
 from trimtab.site.uplink import Uplink
+from trimtab.site.window import Window
 
 SAVE_EVERY = 1.0  # seconds; a kill loses no more of what was learned
 WATCHED_EVERY = 0.1  # readings that the coordinator checks a limit on
@@ -29,33 +26,27 @@ log = logging.getLogger(__name__)
 
 class Station:
     def __init__(
-        self,
-        plan: Plan,
-        equipment: Equipment,
-        share: Share,
-        uplink: Uplink,
-        learner: Learner,
-        inbox: Inbox,
-        recorder: Recorder,
-        memo: Memo,
-        watched: list[int],
+        self, parts: RunParts, share: Share, uplink: Uplink, learner: Learner, watched: list[int]
     ) -> None:
-        self._plan, self._equipment, self._share, self._uplink = plan, equipment, share, uplink
-        self._learner, self._inbox, self._recorder, self._memo = learner, inbox, recorder, memo
-        self._actuators, self._sensors, self._clock = equipment.actuators, equipment.sensors, inbox.clock
+        """`watched` sensors are behind limits that only the coordinator can judge."""
+        self._plan, self._inbox, self._clock = parts.plan, parts.inbox, parts.clock
+        self._recorder, self._memo = parts.recorder, parts.memo
+        self._share, self._uplink, self._learner = share, uplink, learner
+        self._equipment = equipment = Equipment(parts)
+        equipment.guard.toward(equipment.guard.safe, parts.clock.now())  # compiles the guard's kernels
+        self._actuators, self._sensors = equipment.actuators, equipment.sensors
         self._watched = self._sensors.pick(watched)
         self._actuators.on_override = self._overridden
-        self._life = 0
+        self._fallbacks = 0
         self._run: str | None = None
-        self._duty: Duty | None = None  # None: no order of this life has come
+        self._duty: Duty | None = None  # None: no order has come since it last fell back
         self._target: Array | None = None
         self._arrived = False
         self._overrides: list[int] = []
-        self._window: int | None = None
-        self._means: list[float] | None = None
-        self._danger: str | None = None
+        self._window = Window(parts.plan, equipment)
+        self._danger: str | None = None  # why it stands at the safe values by its own decision
         self._stop: str | None = None
-        self._told: dict[str, Any] = {}
+        self._told: dict[str, Any] = {}  # the last report, without its readings
         self._told_at = self._saved_at = -math.inf
 
     def run(self, on_tick: Callable[[], None]) -> None:
@@ -80,14 +71,14 @@ class Station:
             self._latch(breach)
             self._recorder.notice("breach", breach)
         for command in self._inbox.commands():
-            self._stop = f"stopped by {command.source}"
-        self._guard(now)  # before new orders, so that a lease that ran out voids those that waited
+            self._stop = f"ended by {command.source}"
+        self._fall_back_if_needed(now)  # first, so that a lease that ran out voids the orders that waited
         for order in self._uplink.orders():
             if order.run != self._run:
                 self._change_run(order.run)
-            if order.life == self._life:
+            if order.fallbacks == self._fallbacks:
                 self._accept(order, now)
-        due = min(self._carry_out(now), self._measure(now))
+        due = min(self._carry_out(now), self._window.advance(now))
         self._report(now)
         if self._learner.unsaved and now >= self._saved_at + SAVE_EVERY:
             self._recorder.batch.snapshot, self._saved_at = self._learner.state(), now
@@ -95,12 +86,13 @@ class Station:
         self._log()
         return min(due, equipment.deadline, self._recorder.deadline)
 
-    def _guard(self, now: float) -> None:
+    def _fall_back_if_needed(self, now: float) -> None:
         unheard = self._uplink.expired and not (self._duty and self._duty.parked)
         silence = f"no word from the coordinator: {self._uplink.connection.problem or 'is it running?'}"
         danger = self._memo.latch or self._trouble(now) or (silence if unheard else None)
         if danger and not self._danger:
-            self._life, self._duty, self._window, self._means = self._life + 1, None, None, None
+            self._fallbacks, self._duty = self._fallbacks + 1, None
+            self._window.drop()
             self._recorder.notice("fault", f"at the safe values: {danger}")
         elif self._danger and not danger:
             self._recorder.notice("state", "ready for orders again")
@@ -116,7 +108,8 @@ class Station:
         self._recorder.notice("run", "found a coordinator")
         if self._duty and self._duty.parked:
             self._uplink.renew()
-        self._run, self._duty, self._window, self._means = run, None, None, None
+        self._run, self._duty = run, None
+        self._window.drop()
         self._learner.await_briefing()
 
     def _accept(self, order: Order, now: float) -> None:
@@ -133,53 +126,38 @@ class Station:
         if order.latched and order.latched == self._memo.latch and not self._equipment.breach:
             self._actuators.fault = None
             self._latch(None)
-        if order.window != self._window:
-            self._window, self._means = order.window, None
-            self._sensors.close_window()
-            if order.window is not None:
-                self._sensors.open_window(now)
-                for link in self._equipment.links.values():
-                    link.measure(order.window)
+        if order.window is None:
+            self._window.drop()
+        elif order.window != self._window.number:
+            self._window.open(order.window, now)
         self._learner.follow(order)
 
     def _carry_out(self, now: float) -> float:
-        mode = self._duty.mode if self._duty else None
+        """Takes the knobs toward where the duty wants them, and returns when to look again."""
+        duty, actuators = self._duty, self._actuators
+        mode = duty.mode if duty else None
         if mode == "safe":
-            self._actuators.make_safe(now)
+            actuators.make_safe(now)
         if mode == "go" and self._target is not None and not self._danger:
-            wait = self._equipment.start_up(now) or self._actuators.steer(self._target, now)
+            wait = self._equipment.start_up(now) or actuators.steer(self._target, now)
+        elif duty and mode == "stay" and not duty.parked and not self._danger:
+            wait = self._equipment.start_up(now) or actuators.unsettled(now)
         else:
-            resumes = mode == "stay" and self._duty and not self._duty.parked and not self._danger
-            wait = (self._equipment.start_up(now) if resumes else None) or self._actuators.unsettled(now)
+            wait = actuators.unsettled(now)
         self._arrived |= not wait and not (mode == "go" and self._danger)
         return wait.until if wait and wait.until > now else math.inf
-
-    def _measure(self, now: float) -> float:
-        if self._window is None or self._means is not None:
-            return math.inf
-        plan, gauges = self._plan, self._sensors.gauges
-        if now < (until := self._sensors.window + plan.measure):
-            return until
-        if silent := [gauge for gauge in gauges if gauge.counted_from is None and not gauge.stale(now)]:
-            if any(gauge in self._equipment.sensed for gauge in silent):
-                return math.inf
-            if now < (until := until + max(GRACE * ((plan.settle or 0) + plan.measure), LEAST_GRACE)):
-                return until
-        self._means = [gauge.mean(now) for gauge in gauges]
-        self._sensors.close_window()
-        return math.inf
 
     def _report(self, now: float, leaving: str | None = None) -> None:
         equipment = self._equipment
         news = {
-            "life": self._life,
+            "fallbacks": self._fallbacks,
             "problem": leaving or equipment.down() or self._trouble(now) or self._actuators.unreachable,
             "breach": self._memo.latch,
-            "upsets": self._actuators.disturbances + equipment.outages,
+            "disturbances": self._actuators.disturbances + equipment.outages,
             "overridden": list(self._overrides),
             "arrived": self._duty.serial if self._duty and self._arrived else None,
-            "window": None if self._means is None else self._window,
-            "means": self._means or [],
+            "window": None if self._window.means is None else self._window.number,
+            "means": self._window.means or [],
             "learned": self._learner.learned,
             "proposal": self._learner.proposal,
         }
@@ -209,19 +187,14 @@ class Station:
 
     def _leave(self) -> str | None:
         """Returns what the safe values still wait for. One that never drove the knobs leaves them alone."""
-        clock, wait = self._clock, None
-        if self._actuators.live or not self._uplink.refusal:
-            self._actuators.make_safe(clock.now())
-            deadline = clock.now() + CONNECT_TIME
-            while (wait := self._actuators.unsettled(clock.now())) and clock.now() < deadline:
-                clock.wait(deadline)
-                self._equipment.listen(clock.now())
+        leave_alone = self._uplink.refusal and not self._actuators.live
+        missed = None if leave_alone else self._equipment.wait_until_safe()
         reason = str(self._uplink.refusal or self._stop or "it failed")
-        self._report(clock.now(), reason)
+        self._report(self._clock.now(), reason)
         self._recorder.batch.snapshot = self._learner.state()
-        self._recorder.hurry(clock.now(), LAST_COMMIT)
+        self._recorder.finish()
         self._log()
-        return wait.reason if wait else None
+        return missed
 
     def _log(self) -> None:
         news, self._recorder.news = self._recorder.news, []

@@ -31,7 +31,7 @@ class Uplink:
         self.refusal: TrimtabError | None = None
         will = Will(self._topic, Report(boot=self._boot, gone=True).encode(), retain=False)
         settings = rig.links[rig.supervision.link].settings
-        self.connection = Connection(settings, f"agent-{name}", will=will, on_up=self._speak_up)
+        self.connection = Connection(settings, f"agent-{name}", will=will, on_up=self._report_now)
         self.connection.subscribe(orders_topic(rig.name, name), self._hear)
 
     @property
@@ -62,8 +62,8 @@ class Uplink:
                 )
             elif order.twin:
                 self.refusal = TrimtabError(f"another process is already running as agent {self._name}")
-            elif order.life is None:
-                self._speak_up()
+            elif order.fallbacks is None:
+                self._report_now()
                 yield order
             else:
                 self._lease_ends = max(self._lease_ends, order.echo + self._lease)
@@ -86,7 +86,7 @@ class Uplink:
         free = last.duty.parked or now > self._heard_at + SILENT_BEATS * beat(self._lease)
         return free and order.echo > self._heard_at
 
-    def _speak_up(self) -> None:
+    def _report_now(self) -> None:
         self._sent_at = -math.inf
         self._wake()
 

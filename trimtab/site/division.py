@@ -1,0 +1,44 @@
+"""What a rig file may say for one process, but cannot mean once its channels are on several machines."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from trimtab import drivers
+from trimtab.configs.links import Channel, Mistake
+from trimtab.configs.mistakes import Mistakes
+from trimtab.drivers.common.codecs.values import Scaling
+from trimtab.site.layout import Layout
+
+
+def check_division(layout: Layout) -> None:
+    """Raises unless each machine can reach its own knobs and sensors without the others'."""
+    rig, mistakes = layout.rig, Mistakes(layout.rig.path)
+    owners = {name: agent for agent, table in rig.agents.items() for name in table.knobs + table.sensors}
+    for link in rig.links.values():
+        for mistake in *_split("knobs", link.knobs, owners), *_split("sensors", link.sensors, owners):
+            mistakes.add(*mistake)
+    mistakes.raise_any()
+    for agent, table in rig.agents.items():
+        for link in layout.links_with({*table.knobs, *table.sensors}).values():
+            if link.kind == "human":
+                for person in link.sensors:
+                    remedy = f"leave {person.name} out; people answer the coordinator"
+                    mistakes.add(f"agents.{agent}.sensors", None, remedy)
+            elif link.knobs and link.kind in drivers.kinds():  # a template may name another agent's knob
+                for key, value, remedy in drivers.find(link.kind).check(link):
+                    mistakes.add(key, value, f"for agent {agent}, which has only its own knobs: {remedy}")
+    mistakes.raise_any()
+
+
+def _split(role: str, channels: Sequence[Channel[Any, Any]], owners: Mapping[str, str]) -> Iterator[Mistake]:
+    """Each machine would take its own first member for the vector's first, and so reach the wrong one."""
+    first: dict[Hashable, str] = {}
+    for channel in channels:
+        for spot in channel.address.spots() if isinstance(channel.address, Scaling) else ():
+            other = first.setdefault((channel.table, spot), channel.name)
+            if owners.get(other) != owners.get(channel.name):
+                remedy = (
+                    "members on different machines share one address or message; keep them with one agent,"
+                    " or give each its own `link`, topic, `column` or address in a list"
+                )
+                yield Mistake(f"{role}.{channel.table}", None, remedy)
