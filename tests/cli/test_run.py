@@ -5,11 +5,16 @@ import os
 import signal
 import socket
 import subprocess
+from contextlib import ExitStack
+from unittest.mock import patch
 
 import pytest
 
 from tests.brokers import free_port, wait_for
+from tests.cli.commands import trimtab
 from tests.controller.loop.kills import MAX_STEP, Cellar, kill_repeatedly
+from trimtab.journal.lock import exclusive
+from trimtab.supervision import local
 
 
 def test_kills_lose_nothing_and_never_cause_a_jump(broker, tmp_path):
@@ -75,3 +80,56 @@ def test_a_bad_file_exits_with_2_and_touches_nothing(broker, tmp_path):
     assert "no_such" in log
     assert "Traceback" not in log
     assert not cellar.state.exists()
+
+
+def test_ctrl_z_leaves_the_limits_watched_and_a_quit_goes_to_safe(broker, tmp_path):
+    with Cellar(broker, tmp_path, tuning='at_end = "best"') as cellar:
+        process = cellar.tuning(process_group=0)  # the kernel spares an orphaned group its Ctrl-Z
+        process.send_signal(signal.SIGTSTP)
+        process.send_signal(signal.SIGQUIT)
+        assert process.wait(60) == 0
+        cellar.drain()
+        assert cellar.valves == [0, 0]
+
+
+def test_safe_sends_its_values_past_a_shadow_run(broker, tmp_path):
+    with Cellar(broker, tmp_path, settle=3600) as cellar:
+        shadow = cellar.trimtab("run", "--shadow")
+        wait_for((cellar.state / "shadow" / "control.sock").exists, 200)
+        assert (cellar.trimtab("safe").wait(), shadow.wait()) == (0, 0)
+        cellar.drain()
+        assert cellar.valves == [0, 0]
+
+
+def test_safe_is_not_lost_on_a_run_that_is_closing(broker, tmp_path, monkeypatch):
+    with Cellar(broker, tmp_path) as cellar, ExitStack() as closing:
+        closing.enter_context(exclusive(cellar.rig))
+        replies = iter([{"ok": False, "error": "the run has ended"}] * 2)
+
+        def request(folder, payload):
+            if reply := next(replies, None):
+                return reply
+            closing.close()
+            raise local.NoRun
+
+        monkeypatch.setattr(local, "request", request)
+        assert trimtab("safe", cellar.rig).stdout == "The knobs are at their safe values.\n"
+        wait_for(lambda: cellar.valves == [0, 0])
+
+
+def test_safe_without_a_journal_still_keeps_the_old_setting_from_returning(broker, tmp_path):
+    with Cellar(broker, tmp_path, settle=3600) as cellar:
+        process = cellar.trimtab("run")
+        wait_for(lambda: cellar.valves == [40, 40], 200)
+        # A service that failed to start beside this run must not end it.
+        assert cellar.trimtab("safe", "--after-crash").wait() == 0
+        assert (process.poll(), cellar.valves) == (None, [40, 40])
+        process.kill()
+        process.wait()
+        with patch("trimtab.journal.store.Journal", side_effect=OSError("no space left")):
+            trimtab("safe", cellar.rig)
+        cellar.drain()
+        heard = len(cellar.writes[0])
+        cellar.trimtab("run")
+        wait_for(lambda: len(cellar.writes[0]) > heard, 200)
+        assert cellar.writes[0][heard - 1 : heard + 1] == [0, 0]

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 
@@ -17,3 +18,12 @@ def test_the_unit_passes_systemds_own_check(tmp_path):
     assert verdict.returncode == 0
     assert unit.name not in verdict.stderr
     assert '/50%% of \\"$$HOME\\"/tclab.toml"' in unit.read_text()
+
+
+def test_rigs_whose_names_are_not_ascii_get_units_of_their_own(tmp_path):
+    units = set()
+    for name in ("温室", "暖房"):
+        rig = tmp_path / "rig.toml"
+        rig.write_text(re.sub('^name = ".*"', f'name = "{name}"', presets.text("tclab"), flags=re.M), "utf-8")
+        units |= set(re.findall(r"enable --now (.*)", trimtab("service", rig).stdout))
+    assert len(units) == 2

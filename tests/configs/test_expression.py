@@ -35,6 +35,7 @@ def value(expression, inputs=INPUTS):
         ("1 if 19 < rooms[0] <= 20 and not valve == 0 else 2", [1]),
         ("tempe\u0301rature", [22]),
         ("[mean(spare), sum(spare), max(spare)]", [24, 48, 24]),
+        ("(rooms[0] \u2212 23)² \u00d7 2\u00a0\u2013 (valve ≤ 40)", [17]),
         ("9**9**9**9", [math.inf]),
         ("mean(sqrt(rooms - 21))", [math.nan]),
         ("spare[1] > 0", [math.nan]),

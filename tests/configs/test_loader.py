@@ -116,6 +116,12 @@ ALONE = [
     ("resolution = 1", "resolution = 5\nmax_step = 2", "is below resolution"),
     ("sum(fans) <= 2", "sum(fans) <= 0.2", "`start` values break it"),
     ("mean((rooms - comfort)**2)", "rooms", "wrap it in mean()"),
+    ("rooms <= 30", "rooms <= 30,5", "decimals with a point"),
+    (
+        "[goal]",
+        '[sensors.rooms_1]\nlink = "broker"\ncount = 2\ntopic = "t{name}"\n[goal]',
+        "member of a vector",
+    ),
     ("count = 2", "count = 2\noptional = true", "reads an optional sensor"),
     ('name = "hall"', 'name = "hall"\nformat = 2', "needs a newer trimtab"),
     ("[goal]", '[sensors.time]\nlink = "broker"\ntopic = "t"\n[goal]', "an export has a column of that name"),
@@ -166,13 +172,16 @@ def test_a_file_as_people_save_it(tmp_path):
         (b"name = \xe2\x80\x9chall\xe2\x80\x9d", "straight quotes"),
         ("[sensors.pièce]".encode(), "Quote a name with an accent"),
         (b"start = 21,5", "decimals with a point"),
+        (b"```toml", "Delete that line"),
+        ("name =\u00a0'hall'".encode(), "no-break space"),
+        (b"[[knobs]]", r"headed \[knobs.NAME\]"),
         (b"settle = 20min", "Put text in quotes"),
         (b"a = " + b"[" * 100_000, "nested too deeply"),
         (b"#" * 3_000_000, "larger than 2 MB"),
         (b"", "knobs: missing"),
         (HALL.replace("count = 2", "count = 99999999").encode(), "less than or equal to 10000"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, content, cause):
     (tmp_path / "rig.toml").write_bytes(content)

@@ -21,16 +21,9 @@ if TYPE_CHECKING:
 
 MOST_PRINTED = 24
 RESULT_KEYS = (
-    "name",
-    "state",
-    "reason",
-    "trials",
-    "start_cost",
-    "best_cost",
-    "best_uncertainty",
-    "best",
-    "applied",
-)
+    "name", "state", "reason", "trials", "best", "applied",
+    "start_cost", "best_cost", "best_uncertainty", "goals",
+)  # fmt: skip
 
 
 def run(
@@ -93,30 +86,43 @@ def run_rig(rig: "Rig", state: Path | None, *, as_json: bool = False, **session_
 
 
 def summary(status: Status, rig: "Rig") -> str:
-    start, best, spread = status["start_cost"], status["best_cost"], status["best_uncertainty"]
-    lines = [f"{status['name']}: {status['trials']} trials"]
+    from trimtab.supervision.words import setting
+
+    head = f"{status['name']}: {status['trials']} trials"
     if rig.plan.shadow:
-        return f"{lines[0]} in shadow; nothing was written"
-    if start is not None and best is not None:
-        sign, what = (
-            rig.goal.sign,
-            "cost" if rig.goal.sign > 0 and rig.goal.kind == "cost" else rig.goal.objectives[0][0],
-        )
-        lines[0] += f", {what} {sign * start:.4g} at the start and {sign * best:.4g}"
-        lines[0] += (f" ± {spread:.2g}" if spread else "") + " at the best setting:"
-    elif status["trials"]:
-        lines[0] += "; the best setting so far, whose cost is not known yet:"
-    if status["trials"]:
-        shown = list(status["best"].items())[:MOST_PRINTED]
-        width = max(len(name) for name, _ in shown)
-        lines += [
-            f"  {name:{width}}  {value:.5g} {status['knobs'][name]['unit']}".rstrip() for name, value in shown
-        ]
-        if hidden := len(status["best"]) - len(shown):
-            lines.append(f"  and {hidden} more; --json prints them all")
+        return f"{head} in shadow; nothing was written"
+    if not status["trials"]:
+        return head
+    lines = _outcome(head, status, rig.goal.sign, rig.goal.objectives[0][0])
+    shown = list(status["best"].items())[:MOST_PRINTED]
+    width = max(len(name) for name, _ in shown)
+    lines += [f"  {name:{width}}  {setting(value, status['knobs'][name])}" for name, value in shown]
+    if hidden := len(status["best"]) - len(shown):
+        lines.append(f"  and {hidden} more; --json prints them all")
     if not status["best_is_safe"]:
         lines.append("No trial has kept the limits, so no setting is known to be safe.")
     return "\n".join(lines)
+
+
+def _outcome(head: str, status: Status, sign: float, first_goal: str) -> list[str]:
+    """What tuning gained. A goal that is maximized is shown with its own sign."""
+    from trimtab.supervision.words import number
+
+    def change(start: float | None, best: float | None) -> str:
+        before, after = (number(None if cost is None else sign * cost) for cost in (start, best))
+        return f"{before} at the start and {after}"
+
+    if status["goals"]:
+        rows = [
+            f"  {goal['goal']}: {change(goal['start'], goal['best'])} at the best setting"
+            for goal in status["goals"]
+        ]
+        return [head, *rows, "The best setting:"]
+    start, best, spread = status["start_cost"], status["best_cost"], status["best_uncertainty"]
+    if start is None or best is None:
+        return [f"{head}; the best setting so far, whose cost is not known yet:"]
+    what, doubt = "cost" if sign > 0 else first_goal, f" ± {spread:.2g}" if spread else ""
+    return [f"{head}, {what} {change(start, best)}{doubt} at the best setting:"]
 
 
 @contextmanager
@@ -136,18 +142,25 @@ def compiling_notice() -> Iterator[None]:
 
 @contextmanager
 def signals_stop(post: Callable[[Command], None]) -> Iterator[None]:
-    """The first signal ends the run in good order, and a second Ctrl-C goes to safe at once."""
-    sources = {signal.SIGINT: "Ctrl-C", signal.SIGTERM: "SIGTERM", signal.SIGHUP: "SIGHUP"}
+    """The first signal ends the run in good order, and a second Ctrl-C or a quit goes to safe at once."""
+    sources = {
+        signal.SIGINT: "Ctrl-C",
+        signal.SIGQUIT: "Ctrl-\\",
+        signal.SIGTERM: "SIGTERM",
+        signal.SIGHUP: "SIGHUP",
+    }
     received: list[int] = []
 
     def handle(number: int, frame: object) -> None:
-        again = bool(received) and number == signal.SIGINT
+        at_once = number == signal.SIGQUIT or (bool(received) and number == signal.SIGINT)
         received.append(number)
-        post(Command("safe" if again else "stop", source=sources[signal.Signals(number)]))
+        post(Command("safe" if at_once else "stop", source=sources[signal.Signals(number)]))
 
     # nohup ignores SIGHUP so that the run outlives its terminal, and that must stay so.
     caught = [n for n in sources if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
     before = {number: signal.signal(number, handle) for number in caught}
+    # Ctrl-Z would leave a trial's setting applied, with nobody watching the limits.
+    before[signal.SIGTSTP] = signal.signal(signal.SIGTSTP, signal.SIG_IGN)
     try:
         yield
     finally:

@@ -4,6 +4,8 @@ import getpass
 import math
 import re
 import sys
+import unicodedata
+import zlib
 from pathlib import Path
 from typing import Annotated
 
@@ -36,7 +38,7 @@ Restart=on-failure
 RestartPreventExitStatus=2 3
 RestartSec=30
 WatchdogSec=30
-# The first start compiles the kernels.
+# A first start may compile kernels.
 TimeoutStartSec=600
 # Time to ramp to the final setting.
 TimeoutStopSec={stop}
@@ -76,7 +78,7 @@ def service(
     steps = max(math.ceil((knob.high - knob.low) / knob.max_step) for knob in plan.knobs)
     ramp = steps * (plan.max_settle if plan.settle is None else plan.settle)
     unit = UNIT.format(
-        unit="trimtab-" + re.sub(r"[^A-Za-z0-9_.]+", "-", name).strip("-"),
+        unit=_unit_name(name),
         name=name,
         user=getpass.getuser(),
         python=_quoted(Path(sys.executable)).replace("$$", "$"),  # variables are not expanded in the program
@@ -85,6 +87,13 @@ def service(
         stop=round(min(ramp, LONGEST_STOP)) + STOP_MARGIN,
     )
     print(unit, end="")
+
+
+def _unit_name(name: str) -> str:
+    """systemd takes only ASCII. A checksum keeps apart the names that differ in other letters."""
+    letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    checksum = [] if name.isascii() else [f"{zlib.crc32(name.encode()):08x}"]
+    return "-".join(["trimtab", *re.findall(r"[\w.]+", letters), *checksum])
 
 
 def _quoted(path: Path) -> str:

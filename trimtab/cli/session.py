@@ -1,7 +1,6 @@
 """One run of one rig: its journal, clock, links and loop, opened and closed in the right order."""
 
 import gc
-import inspect
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -58,7 +57,7 @@ class Session:
         clock: Callable[[float], Clock] | None = None,
         links: LinkMaker = wiring.build_links,
         tuner: Callable[..., Any] = wiring.build_tuner,
-        equip: Callable[..., Equipment] = Equipment,
+        equip: Callable[[RunParts], Equipment] = Equipment,
     ) -> None:
         plan = replace(rig.plan, trials=trials or rig.plan.trials, duration=duration, shadow=shadow)
         self.rig = replace(rig, plan=plan, goal=replace(rig.goal, targets=rig.goal.targets.copy()))
@@ -134,11 +133,7 @@ class Session:
         parts = RunParts(plan, goal, self.links, self.inbox, self.recorder, past)
         stand_in = history.last_advice() if self._quick else None
         tuner = BackgroundTuner(parts, partial(self._load_tuner, folder, past), self._new_worker, stand_in)
-        if "last" in inspect.signature(self._equip).parameters:  # until the site has changed over
-            equipment = self._equip(plan, goal, self.links, self.inbox, self.recorder, past.intent)
-        else:
-            equipment = self._equip(parts)
-        self.loop = Loop(parts, equipment, tuner)
+        self.loop = Loop(parts, self._equip(parts), tuner)
         self.loop.observers = self.observers
         self.recorder.remember(past.memo)
         begun = f"resumed after {past.trials} trials" if past.trials else "started"

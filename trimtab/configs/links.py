@@ -57,3 +57,5 @@ class LinkKind:
     build: Callable[[LinkPlan[Any, Any, Any], Inbox], Link]  # touches no device
     # Mistakes that span tables, such as two knobs on one topic. Touches no device.
     check: Callable[[LinkPlan[Any, Any, Any]], Iterable[Mistake]] = lambda plan: ()
+    # Programs, files and packages that this machine lacks. On a site, only the link's machine needs them.
+    lacking: Callable[[LinkPlan[Any, Any, Any]], Iterable[Mistake]] = lambda plan: ()

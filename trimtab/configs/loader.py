@@ -11,7 +11,7 @@ from trimtab.configs.channels import Section, read_knobs, read_sensors
 from trimtab.configs.fields import Settings
 from trimtab.configs.goals import read_goal
 from trimtab.configs.links import LinkKind, LinkPlan
-from trimtab.configs.mistakes import Mistakes, is_secret
+from trimtab.configs.mistakes import Mistakes, Table, is_secret
 from trimtab.configs.rig import Rig
 from trimtab.configs.tables import (
     GoalTable,
@@ -32,6 +32,8 @@ from trimtab.errors import BadInput
 MAX_BYTES = 2_000_000
 RESERVED_NAMES = ("trial", "time", "cost")  # the first columns of an export
 TOML_REMEDIES = (
+    (r"^```", "Delete that line, which came along with a copy from a page."),
+    (r"^[^\"']*\u00a0", "It has a no-break space, as copies from a page do. Type its spaces again."),
     (r"[\u2018-\u201e]", 'Use straight quotes: "like this".'),
     (
         r"^\[[^\"]*[^\w.\]\-].*\]|^\[.*[^\x00-\x7f]",
@@ -50,7 +52,9 @@ def read(path: Path) -> str:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
-        raise BadInput(f"{path}: no such file. `trimtab init PRESET` writes a rig file.") from None
+        meant = Path(f"{path}.toml")
+        remedy = f"Did you mean {meant}?" if meant.is_file() else "`trimtab init PRESET` writes a rig file."
+        raise BadInput(f"{path}: no such file. {remedy}") from None
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeError:
@@ -73,7 +77,9 @@ def parse(text: str, path: Path, finders: KindFinders) -> Rig:
     has_limits = bool(goal_table and goal_table.limits)
     knobs = read_knobs(_tables(file, "knobs"), kinds, has_limits, mistakes)
     sensors = read_sensors(_tables(file, "sensors"), kinds, mistakes)
-    goal = goal_table and read_goal(goal_table, trial.void if trial else (), knobs, sensors, mistakes)
+    goal = (
+        read_goal(goal_table, trial.void if trial else (), knobs, sensors, mistakes) if goal_table else None
+    )
     hints = tuple(_hints(knobs, sensors, goal, mistakes))
     agents = read_agents(_tables(file, "agents"), knobs, sensors, "supervision" in file, mistakes)
     _check_names(knobs, sensors, mistakes)
@@ -84,7 +90,8 @@ def parse(text: str, path: Path, finders: KindFinders) -> Rig:
         own_knobs = tuple(c for c in knobs.channels if c.spec.link == name and c.address is not None)
         own_sensors = tuple(c for c in sensors.channels if c.spec.link == name and c.address is not None)
         links[name] = LinkPlan(name, kind_name, link_settings, own_knobs, own_sensors, path.parent)
-        for mistake in finders[kind_name]().check(links[name]):
+        kind = finders[kind_name]()
+        for mistake in (*kind.check(links[name]), *(() if agents else kind.lacking(links[name]))):
             mistakes.add(*mistake)
     if supervision:
         brokers = [name for name, link in links.items() if link.kind == "mqtt"]
@@ -114,7 +121,7 @@ def _toml(text: str, path: Path) -> dict[str, Any]:
         raise BadInput(f"{path} is not valid TOML: it is nested too deeply.") from None
     except ValueError as error:
         place = re.search(r"at line (\d+)", str(error))
-        line = text.split("\n")[int(place[1]) - 1].strip() if place else ""
+        line = text.split("\n")[int(place[1]) - 1].strip(" \t\r") if place else ""
         remedy = next((remedy for pattern, remedy in TOML_REMEDIES if re.search(pattern, line)), None)
         lines = [f"{path} is not valid TOML: {error}.", None if is_secret(line) else line[:200], remedy]
         raise BadInput("\n  ".join(filter(None, lines))) from None
@@ -127,7 +134,7 @@ def _tables(file: Mapping[str, Any], key: str) -> dict[str, dict[str, Any]]:
     return {name: table for name, table in entries if isinstance(table, dict)}
 
 
-def _table(file: Mapping[str, Any], key: str, model: type[Any], mistakes: Mistakes) -> Any:
+def _table(file: Mapping[str, Any], key: str, model: type[Table], mistakes: Mistakes) -> Table | None:
     return mistakes.validate(key, file[key], model) if isinstance(file.get(key), dict) else None
 
 
@@ -176,7 +183,7 @@ def _hints(
 ) -> Iterator[tuple[int, int, int]]:
     position = {int(place): index for index, place in enumerate(goal.sensed)} if goal else {}
     for knob in knobs.channels:
-        (place,) = knobs.places[knob.name][:1]
+        place = knobs.places[knob.name][0]
         for key, sign in (("raises", 1), ("lowers", -1)):
             for name in getattr(knobs.tables[place], key):
                 moved = sensors.places.get(name, [])

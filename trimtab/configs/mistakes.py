@@ -93,6 +93,8 @@ def _remedy(error: ErrorDetails, model: type[Settings], key: str) -> str:
     if error["type"] == "missing" and len(error["loc"]) == 1:
         meaning = model.model_fields[key].description
         return f"missing; add it. {meaning}" if meaning else "missing; add it"
+    if error["type"] == "dict_type" and key in ("links", "knobs", "sensors", "agents"):
+        return f"give each one a table of its own, headed [{key}.NAME]"
     if key == "range" and error["type"] != "value_error":
         return "write two finite numbers: [low, high]"
     if error["type"] == "literal_error":

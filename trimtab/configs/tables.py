@@ -61,7 +61,9 @@ class VectorKeys(Settings):
 
 class KnobTable(Settings):
     link: str
+    """The NAME of the [links.NAME] table that it is on."""
     range: Range
+    """[low, high]. Nothing outside it is ever written."""
     start: Number
     """The setting in use today, which tuning begins from and is compared with."""
     safe: Number | None = None
@@ -87,6 +89,7 @@ class KnobTable(Settings):
 
 class SensorTable(Settings):
     link: str
+    """The NAME of the [links.NAME] table that it is on."""
     max_age: PositiveDuration | None = None
     """With no valid reading for this long, it is stale."""
     range: Range | None = None
@@ -177,6 +180,7 @@ class RigKeys(Settings):
     """The top of the file. The tables are checked one by one, so that every mistake is found at once."""
 
     name: Name
+    """The rig's name, above the first table: name = "hall"."""
     format: Annotated[int, AfterValidator(_known_format)] = FORMAT
     links: dict[str, dict[str, Any]] = Field(min_length=1)
     knobs: dict[str, dict[str, Any]] = Field(min_length=1)

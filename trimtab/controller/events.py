@@ -53,6 +53,12 @@ class SensorStatus(TypedDict):
     problem: str | None
 
 
+class GoalStatus(TypedDict):
+    goal: str
+    start: float | None  # as measured
+    best: float | None  # as the tuner expects it
+
+
 class LimitStatus(TypedDict):
     limit: str
     margin: float | None  # negative once breached
@@ -93,6 +99,7 @@ class Status(TypedDict):
     best_cost: float | None
     best_uncertainty: float | None
     gain: float | None  # start_cost - best_cost
+    goals: list[GoalStatus]  # where there are several; lower is better in each
     knobs: dict[str, KnobStatus]
     sensors: dict[str, SensorStatus]
     limits: list[LimitStatus]

@@ -21,6 +21,12 @@ MAX_LENGTH = 20_000
 MAX_DEPTH = 200
 MAX_PARTS = 50
 READINGS, SETTING, TARGETS = range(3)
+# As a word processor or a textbook writes them.
+TYPESET = str.maketrans(
+    {"≤": "<=", "≥": ">=", "≠": "!=", "²": "**2", "³": "**3", "·": "*", "\N{MULTIPLICATION SIGN}": "*"}
+    | {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{NO-BREAK SPACE}": " "}
+)
+STRAY_COMMA = "is empty or has a stray comma; write decimals with a point: 21.5"
 Inputs = tuple[Array, Array, Array]
 
 OPERATORS: dict[type, Any] = {
@@ -62,22 +68,23 @@ class Expression:
 
 
 def formula(text: str, symbols: Mapping[str, Symbol]) -> Expression:
-    return _Compiler(symbols).value(_parse(text))
+    return _Compiler(symbols).value(_parse(text, "(room - 21)**2"))
 
 
 def limit(text: str, symbols: Mapping[str, Symbol]) -> list[Expression]:
     """One expression for each comparison in the text, which holds while that expression is at most 0."""
-    return _Compiler(symbols).excesses(_parse(text))
+    return _Compiler(symbols).excesses(_parse(text, "plate <= 60"))
 
 
-def _parse(text: str) -> ast.expr:
+def _parse(text: str, example: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise ExpressionError(f"keep it under {MAX_LENGTH} characters; a vector makes long sums short")
     try:
-        tree = ast.parse(f"({text}\n)", mode="eval").body  # the brackets allow line breaks
+        # The brackets allow line breaks.
+        tree = ast.parse(f"({text.translate(TYPESET)}\n)", mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         cause = getattr(error, "msg", "it is nested too deeply")
-        raise ExpressionError(f'cannot be read ({cause}); write it like "(room - 21)**2"') from None
+        raise ExpressionError(f'cannot be read ({cause}); write it like "{example}"') from None
     level: list[ast.AST] = [tree]
     for _ in range(MAX_DEPTH):
         level = [child for node in level for child in ast.iter_child_nodes(node)]
@@ -141,7 +148,9 @@ class _Compiler:
             case ast.Compare(left, operators, rest):
                 pairs = zip(operators, pairwise([left, *rest]), strict=True)
                 return [excess for operator, sides in pairs for excess in self._compared(operator, *sides)]
-        raise ExpressionError('write a comparison, such as "plate <= 60"')
+            case ast.Tuple():
+                raise ExpressionError(STRAY_COMMA)
+        raise ExpressionError('write a comparison, such as "plate <= 60", or several joined by `and`')
 
     def _compared(self, operator: ast.cmpop, small: ast.expr, large: ast.expr) -> list[Expression]:
         if not isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE):
@@ -193,7 +202,7 @@ class _Compiler:
                 symbol = self._symbol(name)
                 return self._lookup(symbol._replace(places=_select(name, symbol.places, index)))
             case ast.Tuple():
-                raise ExpressionError("is empty or has a stray comma; write decimals with a point: 21.5")
+                raise ExpressionError(STRAY_COMMA)
         raise ExpressionError(
             f'"{ast.unparse(node)[:60]}" is not allowed; use numbers, names, + - * / **, comparisons '
             f"and the functions {', '.join([*ELEMENTWISE, *REDUCTIONS])}"

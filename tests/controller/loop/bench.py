@@ -14,7 +14,12 @@ from trimtab.controller.commands import Command
 from trimtab.controller.ports import Link, Observer
 from trimtab.simulators.clock import VirtualClock
 
-FINDERS = {"bench": lambda: LinkKind(Settings, Settings, Settings, build=None)}
+
+class Address(Settings):
+    values: dict[str, float] | None = None
+
+
+FINDERS = {"bench": lambda: LinkKind(Settings, Address, Address, build=None)}
 RIG = """
 name = "bench"
 [links.device]

@@ -53,6 +53,7 @@ def test_a_flood_of_sets_cannot_outrun_max_step():
         ("set", {"valv": 3}, 'did you mean "valve"?'),
         ("set", {"pump": 3, "valve": 101}, "101 is outside the range of valve, 0 to 100"),
         ("set", {"valve": float("nan")}, "outside the range"),
+        ("set", {"valve": "21,5"}, 'valve takes a number such as 21.5, not "21,5"'),
         ("freeze", {}, "needs a knob"),
         ("target", {"comfy": 3}, 'did you mean "comfort"?'),
         ("target", {"hottest": 90}, "a limit depends on hottest"),
@@ -184,3 +185,31 @@ def test_a_knob_that_is_turned_past_its_range_by_hand_is_frozen_once():
         assert len(bench.trials) > 10
         assert bench.device.knobs["pump"] == 120
     assert sum("by hand" in notice for notice in bench.notices) == 1
+
+
+def test_a_knob_takes_its_words_in_any_letter_case():
+    with running(pump="values = { Off = 0, Full = 100, '5' = 50 }") as bench:
+        assert bench.command("set", pump="FULL")["ok"]
+        bench.wait(300)
+        assert bench.device.knobs["pump"] == 100
+        assert bench.command("set", pump="on")["error"] == 'pump takes Off, Full or a number, not "on"'
+        assert bench.status["knobs"]["pump"]["words"] == {"Off": 0, "Full": 100}
+
+
+def test_an_ending_does_not_claim_that_a_frozen_knob_is_at_the_start():
+    with running(tuning='at_end = "start"') as bench:
+        bench.command("freeze", pump=20)
+        bench.command("stop")
+        reason = bench.finish()["reason"]
+    assert reason == "ended by operator; the knobs are at the start setting, but for those that are frozen"
+
+
+def test_safe_during_start_up_waits_for_a_link_that_is_still_connecting():
+    device = Device()
+    device.up = False
+    with running(device) as bench:
+        bench.command("safe")
+        bench.wait(4)
+        device.connect(True)
+        assert bench.finish()["state"] == "stopped"
+    assert device.knobs == {"valve": 0, "pump": 5}

@@ -1,6 +1,8 @@
 import math
 import threading
+from concurrent.futures import Future
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -271,7 +273,7 @@ def test_a_budget_on_the_knobs_holds_after_every_single_write():
     assert {(70, 20), (20, 70)} <= {tuple(trial.setting.round(6)) for trial in bench.trials}
 
 
-def test_valve_wear():
+def test_a_dead_band_spares_a_valve_but_does_not_hold_back_its_safe_value():
     options = scripted(lambda trial: [40.0 + 0.3 * (trial % 2), 50])
     with running(valve='dead_band = 1\ndwell = "30min"', goal=LIMIT, session=options) as bench:
         bench.run_trials(20)
@@ -452,6 +454,21 @@ def test_a_sensor_that_reports_too_seldom_for_its_max_age_gets_the_remedy():
     with running(device, room="max_age = 120", settle=1000) as bench:
         bench.wait(600)
     assert "every 210 s, set its `max_age` above that" in bench.loop.reason
+
+
+def test_a_reset_gives_the_tuner_longer_than_one_decision_to_load():
+    options = scripted(lambda trial: [40, 50 / (3 - trial)])
+    with running(session=options, tuning="think_timeout = 1") as bench:
+        bench.until(lambda: bench.loop.state == "faulted")
+        jobs = []
+        bench.loop.tuner._new_worker = lambda: SimpleNamespace(
+            submit=lambda job: jobs.append(job) or Future()
+        )
+        bench.command("reset")
+        bench.wait(100)
+        assert (len(jobs), bench.loop.state) == (1, "tuning")
+        bench.wait(600)
+        assert "no decision within 600 s" in bench.loop.reason
 
 
 @pytest.mark.parametrize("budget", [60, 160, 200, 400])

@@ -3,7 +3,9 @@ from itertools import pairwise
 
 import pytest
 
-from tests.controller.loop.bench import LIMIT, Device, heating, running
+from tests.controller.loop.bench import LIMIT, Device, heating, rig_text, running
+from trimtab.cli.run import summary
+from trimtab.errors import BadInput
 
 
 def lagging(time_constant, dead_time=0):
@@ -88,8 +90,7 @@ def test_a_goal_that_cannot_be_computed_fails_that_trial_alone():
 
 
 def test_maximize_makes_the_value_rise():
-    with running(text=None, minimize="room", tuning="trials = 30") as bench:
-        text = bench.session.rig.text.replace("minimize", "maximize")
+    text = rig_text(minimize="room", tuning="trials = 30").replace("minimize", "maximize")
     with running(text=text) as bench:
         assert bench.finish()["best"]["valve"] > 80
 
@@ -203,3 +204,29 @@ def test_a_void_condition_that_comes_and_goes_within_a_tick_drops_the_trial():
         bench.device.inbox.report({"plate": 20})
         bench.run_trials(1)
     assert bench.trials[0].uptime == 100
+
+
+def test_the_mean_of_equal_readings_is_that_reading():
+    with running(measure=37) as bench:
+        bench.device.forced["room"] = 18.4
+        bench.run_trials(5)
+    assert {trial.readings[0] for trial in bench.trials} == {18.4}
+
+
+@pytest.mark.parametrize("rehearsal", [True, False])
+def test_simulated_and_real_trials_never_share_a_journal(tmp_path, rehearsal):
+    with running(state=tmp_path, session={"rehearsal": rehearsal}) as bench:
+        bench.run_trials(1)
+    device = Device()
+    other = running(device, tmp_path, session={"rehearsal": not rehearsal})
+    with pytest.raises(BadInput, match="Move that folder away"), other:
+        pass
+    assert device.writes == []
+
+
+def test_the_summary_of_priorities_shows_every_goal():
+    goals = ["(room - 21)**2", "(pump - 30)**2 + 7"]
+    with running(minimize=goals, method="auto", tuning="trials = 35") as bench:
+        status = bench.finish()
+    assert [goal["start"] for goal in status["goals"]] == [9, 407]
+    assert "  (pump - 30)**2 + 7: 407 at the start and" in summary(status, bench.session.rig)

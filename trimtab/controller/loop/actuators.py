@@ -66,9 +66,6 @@ class Actuators:
 
     def knobs_in_doubt(self) -> list[str]:
         """Those that may not hold what was last sent."""
-        return self.knobs_away()
-
-    def knobs_away(self) -> list[str]:
         busy = {index for index, knob in enumerate(self._knobs) if self._links[knob.link].busy}
         doubtful = {*self._away, *self._owed, *busy, *(i for i in self._unconfirmed if not self._matches(i))}
         return [self._knobs[index].name for index in sorted(doubtful) if not self.shadow]
@@ -121,12 +118,11 @@ class Actuators:
     def make_safe(self, now: float) -> None:
         if self.shadow or (self._safe_sent_at is not None and now < self._safe_sent_at + REPEAT_SAFE):
             return
-        move = self.guard.to_safety()
         if self.is_safe:
-            move = self._in_safe_order(self._unchecked)
+            move = self._safe_move(self._unchecked)
         else:
-            self._safe_order = move.knobs
-            move = Move(move.setting, [index for index in move.knobs if not self._spared(index)])
+            self._safe_order = self.guard.safe_order()
+            move = self._safe_move(index for index in self._safe_order if not self._spared(index))
             self._recorder.going_safe(self.guard.intent(move, now), now)
             self.disturbances += 1
         self._intended, self._safe_sent_at, self.live = None, now, True
@@ -198,9 +194,10 @@ class Actuators:
         else:
             self._recorder.notice("link", f"{mismatch}; sending it again")
 
-    def _in_safe_order(self, knobs: Iterable[int]) -> Move:
+    def _safe_move(self, knobs: Iterable[int]) -> Move:
+        """Past every ramp and wear limit."""
         wanted = set(knobs)
-        return Move(self.guard.applied, [index for index in self._safe_order if index in wanted])
+        return Move(self.guard.safe.copy(), [index for index in self._safe_order if index in wanted])
 
     def _spared(self, index: int) -> bool:
         """A knob that wears is not told again to be where it is known to be."""
@@ -254,11 +251,11 @@ class Actuators:
 
     def _resend(self, now: float) -> Wait | None:
         turns = {index: self.guard.next_write(index) for index in sorted(self._owed.difference(self._away))}
-        if knobs := [index for index, turn in turns.items() if turn.until <= now or self.is_safe]:
-            if self.is_safe:
-                self._send(self._in_safe_order(knobs), now)
-            elif not self.shadow:
-                self._intend(Move(self.guard.applied, knobs), now)
+        allowed = [index for index, turn in turns.items() if turn.until <= now]
+        if turns and self.is_safe:
+            self._send(self._safe_move(turns), now)
+        elif allowed and not self.shadow:
+            self._intend(Move(self.guard.applied, allowed), now)
         return min((turn for index, turn in turns.items() if index in self._owed), default=None)
 
     def _intend(self, move: Move, now: float) -> None:

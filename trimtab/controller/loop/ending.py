@@ -58,7 +58,7 @@ class Ending:
         self._safe_since = min(self._safe_since, now)
         waited, actuators = now - self._safe_since, self._actuators
         if not self._equipment.connected:
-            patience = LOOK_AGAIN  # start-up has waited for those links already
+            patience = max(self._equipment.connect_by - self._safe_since, LOOK_AGAIN)  # the rest of start-up
         else:
             patience = CONNECT_TIME if actuators.unreachable else max(CONNECT_TIME, actuators.patience)
         thinking = self._tuner.ready and not (self._tuner.current or self._tuner.fault)

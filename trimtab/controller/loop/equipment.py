@@ -12,7 +12,6 @@ from trimtab.controller.loop.actuators import Actuators
 from trimtab.controller.loop.guard import Guard, Wait
 from trimtab.controller.loop.parts import RunParts
 from trimtab.controller.loop.sensors import Gauge, Sensors
-from trimtab.controller.records import Past
 
 CONNECT_TIME = 10.0
 FIRST_LOOK = 2.0  # how long the first write waits to hear that no limit is already breached
@@ -25,9 +24,7 @@ def listed(items: list[str], separator: str = ", ") -> str:
 
 
 class Equipment:
-    def __init__(self, parts: RunParts, *old: object) -> None:
-        if old:  # the former arguments, until the site has changed over
-            parts = RunParts(parts, *old[:4], Past(intent=old[4]))  # type: ignore
+    def __init__(self, parts: RunParts) -> None:
         plan, goal, links, last = parts.plan, parts.goal, parts.links, parts.past.intent
         self._plan, self._goal, self.links = plan, goal, links
         self._inbox, self._recorder = parts.inbox, parts.recorder
@@ -46,7 +43,7 @@ class Equipment:
         self._vital = {knob.link for knob in plan.knobs} | {gauge.sensor.link for gauge in self.needed}
         self.link_problems: dict[str, str | None] = dict.fromkeys(links, "not connected yet")
         self._poll_at = {name: now for name, link in links.items() if link.interval}
-        self._connect_by, self._first_write_by = now + CONNECT_TIME, math.inf
+        self.connect_by, self._first_write_by = now + CONNECT_TIME, math.inf
         self._stale: tuple[list[Gauge], str] | None = None
         self.labels = column_labels(goal.sensor_limits)
         self.excess = np.full(len(self.labels), np.nan)  # of each limit, at the latest raw readings
@@ -81,8 +78,8 @@ class Equipment:
         if self._limited and not self.breach:
             self._check_limits()
         expiries = [gauge.fresh_until for gauge in self.needed if gauge.fresh_until > now]
-        if not self.connected and now < self._connect_by:
-            expiries.append(self._connect_by)
+        if not self.connected and now < self.connect_by:
+            expiries.append(self.connect_by)
         self.deadline = min([*expiries, *self._poll_at.values()], default=math.inf)
 
     def stale(self, now: float) -> str | None:
@@ -116,7 +113,7 @@ class Equipment:
 
     def unreachable(self, now: float) -> str | None:
         """What still cannot be reached when start-up has run out of time."""
-        return self.down() if not self.connected and now >= self._connect_by else None
+        return self.down() if not self.connected and now >= self.connect_by else None
 
     def start_up(self, now: float) -> Wait | None:
         """Holds the first write until every link is up, and the limits have had a first look."""

@@ -116,12 +116,12 @@ class Guard:
             goal = (self.applied + goal) / 2
         return None
 
-    def to_safety(self) -> Move:
-        """Past every ramp and wear limit. The knobs that free some of a budget go first."""
+    def safe_order(self) -> list[int]:
+        """In which to send the safe values. Knobs that free some of a budget go first."""
         knobs = list(range(len(self._knobs)))
         if self._excess:
             knobs = np.argsort(self._rises(self.safe, knobs).max(axis=1), kind="stable").tolist()
-        return Move(self.safe.copy(), knobs)
+        return knobs
 
     def next_write(self, knob: int) -> Wait:
         """When the budget of writes allows another."""

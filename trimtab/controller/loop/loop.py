@@ -20,7 +20,6 @@ from trimtab.controller.ports import Observer
 
 GAP = 30.0  # a tick this late means that the process was suspended, and saw nothing meanwhile
 JOURNAL_PATIENCE = 60.0  # then a run with a budget gives up on its disk
-LAST_COMMIT = 5.0  # for the site, until it calls `Recorder.finish`
 STATUS_EVERY = 60.0
 HELD = {"hold": "best", "revert": "start", "set": "chosen"}  # the setting that each mode holds
 log = logging.getLogger(__name__)

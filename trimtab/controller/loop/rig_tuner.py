@@ -26,6 +26,7 @@ class Advice(NamedTuple):
     best_cost: float
     uncertainty: float
     best_is_safe: bool = True
+    best_goals: Sequence[float] = ()  # where there are several
     start_allowed: bool = True
     proposal: Array | None = None
     snapshot: dict[str, Any] | None = None

@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from trimtab.controller.arrays import Array
-from trimtab.controller.events import LimitStatus, Status
+from trimtab.controller.events import GoalStatus, LimitStatus, Status
 from trimtab.controller.goal import column_labels
 
 if TYPE_CHECKING:
@@ -13,6 +13,14 @@ if TYPE_CHECKING:
 
 def known(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
+
+
+def _goals(loop: "Loop") -> list[GoalStatus]:
+    advice, texts = loop.tuner.advice, [text for text, _ in loop.goal.objectives]
+    # Until the tuner has a model of the sensors, it knows the first goal at most.
+    expected = advice.best_goals or [advice.best_cost, *[math.nan] * (len(texts) - 1)]
+    rows = zip(texts, loop.trials.recheck.start_goals, expected, strict=True)
+    return [GoalStatus(goal=text, start=known(start), best=known(best)) for text, start, best in rows]
 
 
 def describe(loop: "Loop") -> Status:
@@ -50,6 +58,7 @@ def describe(loop: "Loop") -> Status:
         best_cost=best_cost,
         best_uncertainty=None if loop.settings.fell_back else known(advice.uncertainty),
         gain=None if start_cost is None or best_cost is None else start_cost - best_cost,
+        goals=_goals(loop) if loop.goal.kind != "cost" else [],
         knobs={
             knob.name: {
                 "low": knob.low,
