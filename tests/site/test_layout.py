@@ -16,6 +16,7 @@ from trimtab.cli.wiring import parse
 from trimtab.drivers.mqtt.connection import Message
 from trimtab.errors import BadInput
 from trimtab.site import likeness
+from trimtab.site.division import check_installed
 from trimtab.site.layout import Layout
 from trimtab.site.messages import Order, Report, decode
 from trimtab.site.uplink import Uplink
@@ -132,6 +133,16 @@ def test_agents_cannot_share_what_only_order_tells_apart(kind, knobs, sensors, c
     )
     with pytest.raises(BadInput, match=complaint) if complaint else nullcontext():
         assert layout_with(site, "west").parts["west"].knobs.tolist() == [1]
+
+
+def test_only_the_machine_that_runs_a_program_needs_to_have_it(tmp_path):
+    text = rig_text().replace('sensors = ["rooms_a"]', 'sensors = ["rooms_a", "chip"]')
+    text += '[links.local]\nkind = "command"\n[sensors.chip]\nlink = "local"\ncommand = "./only-on-a"'
+    check_installed(layout_with(rig(text), "b").for_agent("b")[0])
+    (tmp_path / "hall.toml").write_text(text)
+    for verb, *words in ("agent", "a"), ("check", "--agent", "a"), ("run", "--one-process"):
+        with pytest.raises(BadInput, match="no such program"):
+            trimtab(verb, tmp_path / "hall.toml", *words)
 
 
 def test_an_agent_cannot_ask_a_person():

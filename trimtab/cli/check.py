@@ -40,6 +40,10 @@ def check(
     if offline:
         print(json.dumps({"name": loaded.name, "ok": True}) if as_json else f"{rig} has no mistakes.")
         return
+    if loaded.agents:  # the loader leaves this to each machine
+        from trimtab.site.division import check_installed
+
+        check_installed(loaded)
     findings = Survey(loaded).run(seconds)
     subject = f"Agent {agent} of {loaded.name}" if agent else loaded.name
     print(json.dumps(findings) if as_json else "\n".join(_report(findings)))

@@ -25,7 +25,7 @@ from trimtab.journal.lock import exclusive
 from trimtab.journal.reader import Reader
 from trimtab.journal.resume import History, recall_from
 from trimtab.journal.store import Journal
-from trimtab.site.division import check_division
+from trimtab.site.division import check_division, check_installed
 from trimtab.site.equipment import SiteEquipment
 from trimtab.site.hub import Hub
 from trimtab.site.layout import HUB, Layout
@@ -40,9 +40,11 @@ def coordinating(rig: Rig, folder: Path, one_process: bool = False) -> Iterator[
     """The coordinator's rig, and the options that make a `Session` of it. Raises if the site has one."""
     layout = Layout(rig)
     if one_process or wiring.is_simulated(rig):
+        check_installed(rig)
         yield layout.in_one_process(), {}
         return
     check_division(layout)
+    check_installed(own := layout.for_coordinator())
     hub = Hub(layout)
     remote = layout.for_coordinator(partial(RemoteNdcao, layout, hub)).tuning
 
@@ -56,7 +58,7 @@ def coordinating(rig: Rig, folder: Path, one_process: bool = False) -> Iterator[
     with exclusive(rig.path), ExitStack() as stack:
         stack.callback(hub.disconnect)
         hub.claim()
-        yield layout.for_coordinator(), {"clock": RealClock, "links": links, "tuner": tuner, "equip": equip}
+        yield own, {"clock": RealClock, "links": links, "tuner": tuner, "equip": equip}
 
 
 def order_safe(rig: Rig) -> None:
@@ -97,6 +99,7 @@ def open_agent(
     """Opens this agent's journal and links, and no others. Writes to no knob."""
     layout = layout_with(site, name)
     (rig, share), part = layout.for_agent(name), layout.parts[name]
+    check_installed(rig)
     journal = stack.enter_context(Journal(folder, rig.journal.max_size))
     history = History(journal.reader, rig.plan, rig.goal)
     past, snapshot = history.past(), journal.reader.document("snapshot")

@@ -189,6 +189,9 @@ def check(plan: CommandPlan) -> Iterator[Mistake]:
         yield from templates.check_words(knob)
         for mistake in templates.check_template(knob, "template", members, read_back=False):
             yield Mistake(f"knobs.{knob.table}.command", knob.address.command, mistake.remedy)
+
+
+def lacking(plan: CommandPlan) -> Iterator[Mistake]:
     programs = {f"knobs.{knob.table}": knob.address.command[0] for knob in plan.knobs}
     programs |= {f"sensors.{sensor.table}": sensor.address.command[0] for sensor in plan.sensors}
     for at, program in programs.items():
@@ -197,4 +200,4 @@ def check(plan: CommandPlan) -> Iterator[Mistake]:
             yield Mistake(f"{at}.command", program, remedy)
 
 
-KIND = LinkKind(CommandSettings, CommandKnob, CommandSensor, CommandLink, check)
+KIND = LinkKind(CommandSettings, CommandKnob, CommandSensor, CommandLink, check, lacking)

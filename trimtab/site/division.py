@@ -1,4 +1,4 @@
-"""What a rig file may say for one process, but cannot mean once its channels are on several machines."""
+"""The checks that a rig file needs once its knobs and sensors are divided among machines."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from trimtab import drivers
 from trimtab.configs.links import Channel, Mistake
 from trimtab.configs.mistakes import Mistakes
+from trimtab.configs.rig import Rig
 from trimtab.drivers.common.codecs.values import Scaling
 from trimtab.site.layout import Layout
 
@@ -27,6 +28,16 @@ def check_division(layout: Layout) -> None:
             elif link.knobs and link.kind in drivers.kinds():  # a template may name another agent's knob
                 for key, value, remedy in drivers.find(link.kind).check(link):
                     mistakes.add(key, value, f"for agent {agent}, which has only its own knobs: {remedy}")
+    mistakes.raise_any()
+
+
+def check_installed(rig: Rig) -> None:
+    """Raises if this machine lacks a program, file or package that its part of the site needs."""
+    mistakes = Mistakes(rig.path)
+    for link in rig.links.values():
+        if (link.knobs or link.sensors) and link.kind in drivers.kinds():
+            for mistake in drivers.find(link.kind).lacking(link):
+                mistakes.add(*mistake)
     mistakes.raise_any()
 
 

@@ -112,11 +112,14 @@ def points(channels: Sequence[Channel[Any, Any]], settings: ModbusSettings) -> l
     return found
 
 
-def check(plan: ModbusPlan) -> Iterator[Mistake]:
+def lacking(plan: ModbusPlan) -> Iterator[Mistake]:
     if not find_spec("pymodbus"):
         yield Mistake(
             f"links.{plan.name}.kind", "modbus", 'needs pymodbus; in the clone, run pip install ".[modbus]"'
         )
+
+
+def check(plan: ModbusPlan) -> Iterator[Mistake]:
     knobs = points(plan.knobs, plan.settings)
     for role, group in ("knobs", knobs), ("sensors", points(plan.sensors, plan.settings)):
         for point in group:

@@ -2,6 +2,6 @@
 
 from trimtab.configs.links import LinkKind
 from trimtab.drivers.common.codecs.values import Scaling
-from trimtab.drivers.python.link import PythonLink, PythonSensor, PythonSettings, check
+from trimtab.drivers.python.link import PythonLink, PythonSensor, PythonSettings, check, lacking
 
-KIND = LinkKind(PythonSettings, Scaling, PythonSensor, PythonLink, check)
+KIND = LinkKind(PythonSettings, Scaling, PythonSensor, PythonLink, check, lacking)

@@ -159,11 +159,12 @@ class PythonLink(ThreadedLink):
             self.announce_up()
 
 
+def lacking(plan: PythonPlan) -> Iterator[Mistake]:
+    file = plan.folder / plan.settings.driver.partition(":")[0]
+    if file.name.endswith(".py") and not file.is_file():
+        yield Mistake(f"links.{plan.name}.driver", plan.settings.driver, f"there is no {file}")
+
+
 def check(plan: PythonPlan) -> Iterator[Mistake]:
-    source, _, attribute = plan.settings.driver.partition(":")
-    if source.endswith(".py") and not (plan.folder / source).is_file():
-        yield Mistake(
-            f"links.{plan.name}.driver", plan.settings.driver, f"there is no {plan.folder / source}"
-        )
-    if plan.settings.options and not attribute:
+    if plan.settings.options and ":" not in plan.settings.driver:
         yield Mistake(f"links.{plan.name}.options", None, 'options need a class: driver = "bench.py:Bench"')
