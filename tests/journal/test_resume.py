@@ -128,9 +128,9 @@ def test_a_quick_start_sends_the_last_intent_and_then_waits_for_the_tuner(tmp_pa
         bench.command("hold")
         bench.wait(100)
         best = bench.device.knobs
-    loading, load = threading.Event(), History.adviser
+    loading, load = threading.Event(), History.tuner
     monkeypatch.setattr(Stamp, "exists", lambda stamp: True)
-    monkeypatch.setattr(History, "adviser", lambda *arguments: loading.wait(60) and load(*arguments))
+    monkeypatch.setattr(History, "tuner", lambda *arguments: loading.wait(60) and load(*arguments))
     with running(state=tmp_path, settle=0, session={"quick": True, "clock": RealClock}) as bench:
         bench.until(lambda: bench.device.writes, within=30)
         assert (bench.device.knobs, bench.loop.reason) == (best, "loading the tuner")

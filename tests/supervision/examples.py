@@ -6,6 +6,7 @@ from trimtab.controller.events import Trial
 from trimtab.controller.plan import Knob
 
 VALVE = Knob("valve", "broker", low=0, high=100, start=0, safe=0, max_step=10)
+GOALS = [{"goal": "draught", "start": 8.0, "best": 2.0}, {"goal": "power", "start": 12.0, "best": None}]
 QUESTION = {
     "sensor": "liking",
     "trial": 4,
@@ -50,6 +51,7 @@ def status(**changes):
         "best_cost": 2.0,
         "best_uncertainty": 0.25,
         "gain": 6.0,
+        "goals": [],
         "knobs": {"valve": knob()},
         "sensors": {"room": {"value": 20.5, "age": 3.0, "unit": "°C", "problem": None}},
         "limits": [{"limit": "room <= 30", "margin": 9.5}],

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.supervision.examples import VALVE, knob, trial, worded
+from tests.supervision.examples import GOALS, VALVE, knob, status, trial, worded
 from trimtab.supervision.wire import trial_message
 from trimtab.supervision.words import describe, number, setting, trial_line
 
@@ -33,6 +33,10 @@ def test_words_are_shown_in_place_of_their_numbers():
     assert "fan ON OFF OFF" in text
     assert "window shut" in text
     assert trial_line(trial(1), [replace(VALVE, words={"open": 1})]).endswith("valve=open")
+
+
+def test_status_lists_every_goal():
+    assert "draught 8 2 power 12 -" in " ".join(describe(status(goals=GOALS), running=False).split())
 
 
 def test_a_published_trial_has_every_goal_and_no_dust():

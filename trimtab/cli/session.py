@@ -161,7 +161,7 @@ class Session:
         rig = self.rig
         with Reader(folder) as reader:  # its own connection, since this may run beside the writer
             history = History(reader, rig.plan, self._file_goal)
-            tuner = history.adviser(partial(RigTuner, rig.plan, rig.goal, partial(self._make_tuner, rig)))
+            tuner = history.tuner(partial(RigTuner, rig.plan, rig.goal, partial(self._make_tuner, rig)))
         tuner.retarget(rig.goal.targets)
         tuner.freeze(past.memo.frozen)
         tuner.remarks = history.remarks

@@ -9,7 +9,7 @@ import numpy as np
 
 from trimtab.controller.events import Trial
 from trimtab.controller.goal import Goal, column_labels
-from trimtab.controller.loop.adviser import Advice, Adviser
+from trimtab.controller.loop.rig_tuner import Advice, RigTuner
 from trimtab.controller.plan import Plan
 from trimtab.controller.records import Intent, Memo, Past
 from trimtab.journal.reader import Damaged, Reader
@@ -73,39 +73,39 @@ class History:
         return Advice(np.array(list(status["best"].values())), cost, doubt, status["best_is_safe"])
 
     def verify(self, read_ahead: bool = True) -> None:
-        """Raises if a reader has met damage, and with `read_ahead` if `adviser` is going to."""
+        """Raises if a reader has met damage, and with `read_ahead` if `tuner` is going to."""
         if self._reader.path.with_name(DAMAGE_MARK).exists():
             raise Damaged(self._reader.path, "an earlier command met a bad page")
         if read_ahead:
             self._reader.document("snapshot")
             deque(self._reader.rows(recall_from(self._reader)), maxlen=0)
 
-    def adviser(self, build: Callable[[], Adviser]) -> Adviser:
+    def tuner(self, build: Callable[[], RigTuner]) -> RigTuner:
         """From the snapshot and the trials after it, or else from the trials that still apply."""
         try:
-            if not (adviser := self._restored(build)):
-                adviser = build()
+            if not (tuner := self._restored(build)):
+                tuner = build()
                 if trials := list(self._applicable(recall_from(self._reader))):
-                    adviser.recall(trials)
+                    tuner.recall(trials)
         except Damaged:
             raise
         except Exception as error:  # it would fail again at every start
             self.remarks.append(f"the tuner starts afresh, since it failed on the earlier trials: {error!r}")
             return build()
-        return adviser
+        return tuner
 
-    def _restored(self, build: Callable[[], Adviser]) -> Adviser | None:
+    def _restored(self, build: Callable[[], RigTuner]) -> RigTuner | None:
         snapshot = self._reader.document("snapshot")
         if not snapshot or self._layouts.get(snapshot["layout"]) != self.layout:
             return None
-        adviser = build()
+        tuner = build()
         try:
-            adviser.restore(snapshot["state"])
+            tuner.restore(snapshot["state"])
         except ValueError as difference:
             self.remarks.append(f"the tuner learns again from the journal's trials: its {difference}")
             return None
-        adviser.replay(self._applicable(max(snapshot["after"], recall_from(self._reader))))
-        return adviser
+        tuner.replay(self._applicable(max(snapshot["after"], recall_from(self._reader))))
+        return tuner
 
     def obstacle(self, old: Layout) -> str | None:
         """Why the trials that were stored under `old` no longer apply, if they do not."""

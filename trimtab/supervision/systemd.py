@@ -5,6 +5,7 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Self
 
 from trimtab.controller.events import Status
 from trimtab.controller.ports import Observer
@@ -22,11 +23,14 @@ class Watchdog(Observer):
         self._next_ping = 0.0
 
     @classmethod
-    def if_under_systemd(cls) -> list[Observer]:
+    def if_under_systemd(cls) -> list[Self]:
         address = os.environ.pop("NOTIFY_SOCKET", None)  # programs behind a command link must not inherit it
         return [cls(address)] if address else []
 
     def tick(self, status: Callable[[], Status], changed: bool) -> None:
+        self.ping()
+
+    def ping(self) -> None:
         if time.monotonic() >= self._next_ping:
             self._next_ping = time.monotonic() + PING_EVERY
             self._send("READY=1\nWATCHDOG=1")

@@ -108,6 +108,10 @@ def _summary(status: Status, running: bool) -> Iterator[str]:
     yield f"trials  {progress(status)}"
     yield f"cost    {costs(status)}"
     yield from _table(
+        ("goal", "start", "best"),
+        [(row["goal"], number(row["start"]), number(row["best"])) for row in status.get("goals", [])],
+    )
+    yield from _table(
         ("knob", "applied", "best", "start", ""),
         [
             (

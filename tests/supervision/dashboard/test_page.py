@@ -6,7 +6,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.brokers import wait_for
-from tests.supervision.examples import QUESTION, knob, status, worded
+from tests.supervision.examples import GOALS, QUESTION, knob, status, worded
 
 MARKUP = "<img src=x onerror=alert(1)>"
 TOKEN = "a-token-for-this-test"
@@ -103,6 +103,7 @@ def test_many_rigs_many_knobs_and_odd_text_on_a_phone(page, dashboard, broker, h
         reason=MARKUP,
         applied=dict.fromkeys([MARKUP, *names], 5),
         knobs=dict.fromkeys(names, knob(unit=MARKUP)),
+        goals=GOALS,
         questions=[QUESTION | {"text": MARKUP}],
         agents={"east": {"problem": "silent for too long", "age": 300}},
     )
@@ -116,6 +117,7 @@ def test_many_rigs_many_knobs_and_odd_text_on_a_phone(page, dashboard, broker, h
     page.locator(".rig").first.click()
     expect(page.locator("#reason")).to_have_text(MARKUP)
     expect(page.locator("#health")).to_contain_text(re.compile("agent east.*silent for too long", re.DOTALL))
+    expect(page.locator("#goals")).to_contain_text("powerstart 12")
     assert page.locator("main img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 

@@ -1,4 +1,4 @@
-// The lists of one rig: knobs, sensors, limits, targets, connections and events.
+// The lists of one rig: knobs, goals, sensors, limits, targets, connections and events.
 
 import { fill, panel } from "./dom.js";
 import { edit } from "./editor.js";
@@ -59,6 +59,7 @@ const targets = panel("targets", {
   },
 });
 
+const goals = panel("goals", { title: "Goals", template: "check-row", first: 10, update: check });
 const limits = panel("limits", { title: "Limits", template: "check-row", first: 6, update: check });
 const health = panel("health", { title: "Connections", template: "check-row", first: 8, update: check });
 
@@ -81,6 +82,7 @@ export function showPanels(latest, happened) {
   status = latest;
   knobs(keyed(status.applied));
   sensors(troubledFirst(keyed(status.sensors).map(({ key, value }) => ({ key, ...value }))));
+  goals((status.goals ?? []).map(({ goal, start, best }) => ({ key: goal, note: `start ${number(start)}, best ${number(best)}`, state: "" })));
   targets(keyed(status.targets));
   limits(troubledFirst((status.limits ?? []).map(limitItem)));
   health(troubledFirst([
