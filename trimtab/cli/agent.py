@@ -32,7 +32,7 @@ def agent(
 
     def ping() -> None:
         for watchdog in watchdogs:
-            watchdog.tick(dict, False)  # type: ignore[arg-type]  # it never asks for the status
+            watchdog.ping()
 
     with ExitStack() as stack:
         with compiling_notice():
