@@ -154,3 +154,32 @@ def test_repeats_of_the_start_do_not_lengthen_the_first_step():
         tuner.tell([0.5], [0.5])
     assert tuner.allows([0.52])
     assert not tuner.allows([0.61])
+
+
+def tuned_with_a_switch(ceiling, switch_gain):
+    """A room with a valve, and a free switch that warms it. Returns the settings asked."""
+    rng = np.random.default_rng(0)
+    tuner = Tuner(
+        [(0, 100), (0, 1)],
+        [40, 0],
+        resolution=[0, 1],
+        cost=lambda room, x: (room[..., 0] - 21) ** 2 + 0.03 * x[..., 0],
+        limits=lambda room, x: room - ceiling,
+        margin=True,
+    )
+    return drive(tuner, lambda x: [16 + x @ [0.08, switch_gain] + 0.03 * rng.standard_normal()], 60)
+
+
+def test_a_switch_is_tuned_where_a_limit_leaves_room():
+    asked = tuned_with_a_switch(ceiling=30, switch_gain=2)
+    assert asked[-10:, 1].mean() > 0.7
+    first = asked[:, 1].argmax()
+    assert asked[first, 0] == asked[first - 1, 0] < 45  # alone, and from a cool setting
+
+
+def test_a_switch_stays_put_where_the_strongest_knob_would_pass_the_limit():
+    assert not tuned_with_a_switch(ceiling=22, switch_gain=8)[:, 1].any()
+
+
+def test_a_switch_that_passed_the_limit_is_not_tried_again():
+    assert tuned_with_a_switch(ceiling=30, switch_gain=25)[:, 1].sum() == 1

@@ -217,6 +217,11 @@ class Tuner(Stateful):
         self._tradeoff.pick(None if goals is None else finite_vector("goals", goals, columns, "goal"))
         self._method.goal_changed()
 
+    def goals_at(self, x: ArrayLike) -> Array | None:
+        """With `priorities` or `goals`: what each is expected to be at `x`. None until trials can tell."""
+        point = self._space.to_cube(self._space.setting("x", x))
+        return self._objective.expected_goals(point) if self._objective else None
+
     def allows(self, x: ArrayLike) -> bool:
         """Whether a trial at `x` is expected to keep the limits now, and to give a measurement."""
         return self._region.allows_visit(self._space.to_cube(self._space.setting("x", x)))

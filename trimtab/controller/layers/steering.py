@@ -41,7 +41,7 @@ class Steering(Stateful):
         self.setting = start.copy()  # the latest ask, in the user's units
         self.pending = self._begun = False
         self._wanted: Array | None = None  # the method's ask, until it is answered
-        self._own = False  # whether it is the objective's ask instead
+        self._own = False  # whether the limits or the objective asked instead
         self._target: Array | None = None  # the allowed point that stands in for it
         self._arrived = False  # whether the pending ask is the one that answers the method
         self._moved = False  # whether the region made that answer come from elsewhere
@@ -55,7 +55,9 @@ class Steering(Stateful):
             self._misled = False
             self._method.goal_changed()
         if self._wanted is None:
-            own = self._objective.suggest() if self._objective else None
+            own = region.limits.suggest(region.anchor, region.context) if region.limits else None
+            if own is None and self._objective:
+                own = self._objective.suggest()
             self._own = own is not None
             self._wanted = np.array(own if self._own else self._method.ask(region.context), float).reshape(
                 self._axes

@@ -1,12 +1,14 @@
 """All of a tuner's limits, exact and learned, on points of the cube. An excess of at most 0 is safe."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from trimtab.controller.arrays import Array, Mask, batches
 from trimtab.controller.layers.formula import Formula
 from trimtab.controller.layers.limits.exact import ExactLimits
+from trimtab.controller.layers.limits.first_steps import FirstSteps
 from trimtab.controller.layers.limits.half_spaces import enter_half_spaces
 from trimtab.controller.layers.limits.learned import MOST_LIMITS, LearnedLimits
 from trimtab.controller.layers.space import Space
@@ -16,7 +18,7 @@ NEWTON_STEPS = 10
 
 
 class Limits(Stateful):
-    STATE = ("exact", "learned", "_columns", "modelled")
+    STATE = ("exact", "learned", "_columns", "modelled", "_first_steps")
 
     def __init__(
         self,
@@ -31,6 +33,10 @@ class Limits(Stateful):
         self.learned = LearnedLimits(space.cube, strict)
         self._columns = np.empty(0, dtype=bool)  # those of `on_readings` that the learned model answers for
         self.modelled = False  # whether there are any
+        self._first_steps = FirstSteps(space.cube, space.to_cube(start))
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore({"_first_steps": self._first_steps.state()} | state)  # format 1 need not hold them
 
     @property
     def known(self) -> bool:
@@ -60,6 +66,7 @@ class Limits(Stateful):
         if readings is not None and values is not None:
             self.exact.learn(readings, setting, values)
         self.learned.learn(point, values, peak, context)
+        self._first_steps.note(point)
         self._columns = ~self.learned.switches
         if len(self.exact.columns):
             self._columns &= ~self.exact.columns
@@ -69,9 +76,24 @@ class Limits(Stateful):
     def kept(self, points: Array, context: Array | None, lasting: bool) -> Mask:
         kept = self.exact.hold_at(points) if self.exact.active else np.ones(len(points), dtype=bool)
         if self.modelled:
-            kept &= (self.learned.excess(points, context, lasting)[:, self._columns] <= 0).all(axis=1)
-            kept &= ~self.learned.strays(points)
+            safe = (self.learned.excess(points, context, lasting)[:, self._columns] <= 0).all(axis=1)
+            safe &= ~self.learned.strays(points)
+            if not (lasting or self._first_steps.cleared is None):
+                safe |= np.isclose(points, self._first_steps.cleared, rtol=0, atol=1e-9).all(axis=1)
+            kept &= safe
         return kept
+
+    def suggest(self, here: Array, context: Array | None) -> Array | None:
+        """A trial of the limits' own, to come before the method's next."""
+
+        def risk(origins: Array, steps: Array) -> Array:
+            risks = self.learned.blind_step_risk(origins, np.abs(steps - origins).max(axis=1), context)
+            return np.where(self.exact.hold_at(steps), risks[:, self._columns].max(axis=1), np.inf)
+
+        response = self.learned.response
+        return (
+            self._first_steps.suggest(here, response.points, response.clock, risk) if self.modelled else None
+        )
 
     def kept_on_return(self, point: Array, context: Array | None) -> bool:
         if not (self.modelled and self.exact.hold_at(point)):

@@ -20,6 +20,7 @@ OVERSHOOT_MEMORY = 0.995  # per trial
 # Kinks and sudden weather miss by more than a Gaussian would, so the doubt grows with the worst recent miss.
 MISS_MEMORY, STRICT_MISS_MEMORY = 0.995, 0.999  # per trial
 LARGEST_MISS = 10.0  # standard deviations
+NUDGE = 0.01  # for slopes by finite differences
 SPARE_LIMITS, MOST_LIMITS = 16, 128  # that are linearised: beyond one for each axis, and in all
 COARSE = 0.012  # a resolution above this share of the range can be longer than a first step
 
@@ -111,6 +112,13 @@ class LearnedLimits(Stateful):
         mean, error = self.response.fit.predict(point[None], context)
         _, floor, headroom = self._margins(lasting=False)
         return mean[0] + np.hypot(RETURN_DOUBT * error[0], floor) + headroom
+
+    def blind_step_risk(self, origins: Array, lengths: Array, context: Array | None) -> Array:
+        """The excess after each step, if the knob is as strong as the strongest known. In units of that."""
+        fit, latest = self.response.fit, self.response.points[-1]
+        means = fit.mean(latest + NUDGE * np.eye(len(latest) + 1, len(latest), k=-1), context)
+        strength = np.abs(means - means[0]).max(axis=0) / NUDGE + fit.noise
+        return self.excess(origins, context, lasting=False) / strength + lengths[:, None]
 
     def strays(self, points: Array) -> Mask:
         return (

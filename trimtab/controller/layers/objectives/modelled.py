@@ -29,6 +29,9 @@ class Modelled(Objective):
         """Whether there are enough trials for a slope along every axis."""
         return len(self._space.free) > 0 and min(len(self._space.free) + 2, 100) < len(self._response)
 
+    def expected_goals(self, point: Array) -> Array | None:
+        return self._expected(point[None])[0] if self._ready else None
+
     def _readings(self, points: Array) -> Array:
         return self._response.fit.mean(points, self._region.context)
 
@@ -89,7 +92,8 @@ class Modelled(Objective):
             options={"maxiter": 60, "ftol": 1e-9},
         ).x
         # The solver may stop at a kink, or a hair outside. Take the best point on the way that is inside.
-        way = np.clip(start + WAY * np.nan_to_num(found - start), low, high)
+        # Rounding puts a knob that is a hair from its bound on it.
+        way = np.clip(np.round(start + WAY * np.nan_to_num(found - start), 9), low, high)
         values = scores(self._expected(way))
         kept = (
             (values[:, 1:] <= 0.05).all(axis=1)

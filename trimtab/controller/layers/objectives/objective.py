@@ -40,5 +40,9 @@ class Objective(Stateful):
     def estimate(self, method: Method) -> Estimate:
         return method.estimate()
 
+    def expected_goals(self, point: Array) -> Array | None:
+        """None without a model of the sensors."""
+        return None
+
     def goal_changed(self) -> None:
         """The user's function now gives other values for the same readings."""
