@@ -83,6 +83,15 @@ def test_the_other_knobs_are_tuned_around_a_frozen_one(tmp_path):
         assert not bench.status["knobs"]["pump"]["frozen"]
 
 
+@pytest.mark.parametrize("verb", ["release", "resume", "reset"])
+def test_a_command_with_nothing_to_do_costs_no_trial(verb):
+    with running() as bench:
+        bench.wait(30)
+        assert bench.command(verb)["ok"]
+        bench.run_trials(1)
+    assert bench.trials[0].uptime == 70
+
+
 def test_a_knob_that_is_turned_by_hand_stays_where_it_was_left():
     with running(Device(read_back=["pump"]), pump="manual = true") as bench:
         bench.run_trials(3)

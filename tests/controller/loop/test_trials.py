@@ -229,4 +229,5 @@ def test_the_summary_of_priorities_shows_every_goal():
     with running(minimize=goals, method="auto", tuning="trials = 35") as bench:
         status = bench.finish()
     assert [goal["start"] for goal in status["goals"]] == [9, 407]
-    assert "  (pump - 30)**2 + 7: 407 at the start and" in summary(status, bench.session.rig)
+    assert [goal["best"] for goal in status["goals"]] == pytest.approx([0, 7], abs=0.5)
+    assert "  (pump - 30)**2 + 7: 407 at the start and 7" in summary(status, bench.session.rig)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 
 import numpy as np
 
@@ -44,6 +45,7 @@ class Equipment:
         self.link_problems: dict[str, str | None] = dict.fromkeys(links, "not connected yet")
         self._poll_at = {name: now for name, link in links.items() if link.interval}
         self.connect_by, self._first_write_by = now + CONNECT_TIME, math.inf
+        self._fresh_until = -math.inf  # until then, no sensor that is needed can be stale
         self._stale: tuple[list[Gauge], str] | None = None
         self.labels = column_labels(goal.sensor_limits)
         self.excess = np.full(len(self.labels), np.nan)  # of each limit, at the latest raw readings
@@ -77,14 +79,17 @@ class Equipment:
                     self._link_changed(name, problem)
         if self._limited and not self.breach:
             self._check_limits()
-        expiries = [gauge.fresh_until for gauge in self.needed if gauge.fresh_until > now]
+        self._fresh_until = min(map(attrgetter("fresh_until"), self.needed), default=math.inf)
+        expiries = [self._fresh_until]
+        if now >= self._fresh_until:
+            expiries = [gauge.fresh_until for gauge in self.needed if gauge.fresh_until > now]
         if not self.connected and now < self.connect_by:
             expiries.append(self.connect_by)
         self.deadline = min([*expiries, *self._poll_at.values()], default=math.inf)
 
     def stale(self, now: float) -> str | None:
         """Why the goal or a limit is blind. The text stays put while the same sensors are out."""
-        gauges = [gauge for gauge in self.needed if gauge.stale(now)]
+        gauges = [] if now < self._fresh_until else [gauge for gauge in self.needed if gauge.stale(now)]
         if not gauges:
             self._stale = None
         elif not self._stale or self._stale[0] != gauges:

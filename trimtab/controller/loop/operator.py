@@ -20,14 +20,9 @@ MODES: dict[str, Mode] = {"pause": "pause", "resume": "tune", "hold": "hold", "r
 
 class Operator:
     def __init__(self, parts: RunParts, equipment: Equipment, tuner: BackgroundTuner, trials: Trials) -> None:
-        self._plan, self._goal, self._memo, self._recorder = (
-            parts.plan,
-            parts.goal,
-            parts.memo,
-            parts.recorder,
-        )
+        self._plan, self._goal, self._memo = parts.plan, parts.goal, parts.memo
         self._equipment, self._tuner, self._trials = equipment, tuner, trials
-        self._guard = equipment.guard
+        self._guard, self._recorder = equipment.guard, parts.recorder
         self._knob_places: dict[str, list[int]] = {name: [index] for name, index in self._guard.index.items()}
         for index, knob in enumerate(self._plan.knobs):
             if knob.vector:
@@ -100,6 +95,8 @@ class Operator:
         memo.mode, memo.chosen = "set", chosen
 
     def _freeze(self, frozen: dict[str, float]) -> None:
+        if frozen == self._memo.frozen:  # then the trial under way need not be lost
+            return
         self._memo.frozen = frozen
         self._trials.interrupt("a knob was frozen or released")
         self._tuner.adjust(partial(RigTuner.freeze, frozen=frozen))

@@ -21,12 +21,8 @@ REST = 200  # a tracking run that has fallen back tries again after the time of 
 
 class Recheck:
     def __init__(self, parts: RunParts) -> None:
-        self._plan, self._goal, self._memo, self._recorder = (
-            parts.plan,
-            parts.goal,
-            parts.memo,
-            parts.recorder,
-        )
+        self._plan, self._goal, self._memo = parts.plan, parts.goal, parts.memo
+        self._recorder = parts.recorder
         self._start = np.array([knob.start for knob in parts.plan.knobs])
         self._skipped_at: int | None = None
         self.price_start()

@@ -71,8 +71,11 @@ class RigTuner(Stateful):
             update(self)
         snapshot = self.state() if request.snapshot else None
         remarks, self.remarks = self.remarks, []
+        estimate = self._tuner.estimate
+        goals = None if self._goal.kind == "cost" else self._tuner.goals_at(estimate.point)
         return Advice(
-            *self._tuner.estimate,
+            *estimate,
+            best_goals=() if goals is None else goals.tolist(),
             best_is_safe=self._tuner.best_is_safe or not self._tuner.trials,
             start_allowed=not request.check_start or self._tuner.allows(self._start),
             proposal=self._tuner.ask(request.context) if request.propose else None,

@@ -12,7 +12,7 @@ LONGEST_DEFAULT_AGE = 900.0
 MISSED_POLLS = 5
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Gauge:
     """One sensor."""
 

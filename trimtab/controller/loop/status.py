@@ -15,6 +15,11 @@ def known(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
+def _margin(excess: float) -> float | None:
+    """To 12 digits, so that 60 - 50.58 shows as 9.42. Subtracting from 0 never gives -0."""
+    return known(0 - float(f"{excess:.12g}"))
+
+
 def _goals(loop: "Loop") -> list[GoalStatus]:
     advice, texts = loop.tuner.advice, [text for text, _ in loop.goal.objectives]
     # Until the tuner has a model of the sensors, it knows the first goal at most.
@@ -82,8 +87,7 @@ def describe(loop: "Loop") -> Status:
             for name, gauge in equipment.sensors.by_name.items()
         },
         limits=[
-            LimitStatus(limit=label, margin=known(0 - past))
-            for label, past in zip(labels, excess, strict=True)
+            LimitStatus(limit=label, margin=_margin(past)) for label, past in zip(labels, excess, strict=True)
         ],
         targets=loop.goal.named_targets(),
         links=dict(equipment.link_problems),

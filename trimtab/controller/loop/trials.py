@@ -34,7 +34,7 @@ class Trials:
         self.recheck = Recheck(parts)
         self._contexts = [gauge for gauge in self._sensors.gauges if gauge.sensor.context]
         self._people = [gauge for gauge in equipment.sensed if gauge.unhurried]
-        self._extras = [gauge for gauge in self._sensors.gauges if gauge not in equipment.sensed]
+        self._extras = list(set(self._sensors.gauges).difference(equipment.sensed))
         self._steadiness = Steadiness(equipment.needed)
         self.count, self._number, self.last_cost = past.trials, past.last_number, past.last_cost
         self.target: Array | None = None
