@@ -1,5 +1,6 @@
 """The journal's one writer."""
 
+import io
 import json
 import os
 import sqlite3
@@ -155,12 +156,15 @@ class Journal:
             head = json.dumps([self._layout, intent.uptime, intent.recent_writes, intent.step_time]).encode()
             sizes += [self._put("cursors", "intent", head + b"\n" + _packed(intent.setting))]
         if batch.memo:
-            sizes += [self._put_document("memo", batch.memo | {"layout": self._layout})]
+            sizes += [self._put_document("memo", [json.dumps(batch.memo | {"layout": self._layout})])]
         if batch.status:
-            sizes += [self._put_document("status", {"status": batch.status, "run": sum(progress.values())})]
+            status = json.dumps({"status": batch.status, "run": sum(progress.values())})
+            sizes += [self._put_document("status", [status])]
         if batch.snapshot:
             place = {"layout": self._layout, "after": self.reader.span()[1]}
-            sizes += [self._put_document("snapshot", place | {"state": batch.snapshot})]
+            # Piece by piece, since a big tuner's state would otherwise be in memory four times over.
+            pieces = json.JSONEncoder().iterencode(place | {"state": batch.snapshot})
+            sizes += [self._put_document("snapshot", pieces)]
         self._unpruned += sum(sizes)
         if self._unpruned > PRUNE_EVERY * self._max_size:
             self._prune()
@@ -187,8 +191,11 @@ class Journal:
         )
         return len(value)
 
-    def _put_document(self, key: str, document: dict[str, Any]) -> int:
-        return self._put("documents", key, zlib.compress(json.dumps(document).encode(), 1))
+    def _put_document(self, key: str, pieces: Iterable[str]) -> int:
+        packer, packed = zlib.compressobj(1), io.BytesIO()
+        packed.writelines(packer.compress(piece.encode()) for piece in pieces)
+        packed.write(packer.flush())
+        return self._put("documents", key, packed.getvalue())
 
     def _size(self) -> int:
         pages, free = (self._run(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count"))
