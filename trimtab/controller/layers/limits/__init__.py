@@ -1,11 +1,12 @@
 """All of a tuner's limits, exact and learned, on points of the cube. An excess of at most 0 is safe."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from trimtab.controller.arrays import Array, Mask, batches
+from trimtab.controller.arrays import BATCH, Array, Mask
 from trimtab.controller.layers.formula import Formula
 from trimtab.controller.layers.limits.exact import ExactLimits
 from trimtab.controller.layers.limits.first_steps import FirstSteps
@@ -15,6 +16,7 @@ from trimtab.controller.layers.space import Space
 from trimtab.controller.state import Stateful
 
 NEWTON_STEPS = 10
+FEWEST_SLID = 4
 
 
 class Limits(Stateful):
@@ -48,10 +50,11 @@ class Limits(Stateful):
         return self.formula is not None and not self.learned.active
 
     @property
-    def _numbers_per_point(self) -> int:
-        """Roughly the size of the largest array that linearising takes."""
+    def _most_slid(self) -> int:
+        """How many points at once. With many knobs and limits, a few must do, to bound time and memory."""
         axes, learned = len(self._grid.low), min(int(self._columns.sum()), MOST_LIMITS)
-        return learned * (axes + len(self.learned.response)) + self.exact.active * axes**2
+        numbers = learned * (axes + len(self.learned.response)) + self.exact.active * axes**2
+        return max(BATCH // (numbers + 1), FEWEST_SLID)
 
     def learn(
         self,
@@ -111,22 +114,20 @@ class Limits(Stateful):
     def slide(self, points: Array, box: Array, context: Array | None, lasting: bool) -> tuple[Array, Mask]:
         """Newton's method on the limits. Returns the points, on the grid, and which are inside."""
         points, legal = points.copy(), np.empty_like(points)
-        rows = np.arange(len(points))
+        rows, inside = np.arange(len(points)), np.zeros(len(points), dtype=bool)
         for step in range(NEWTON_STEPS + 1):
             moving = np.clip(points[rows], *box)
             if step:
                 # Each step aims a little deeper, so that curvature and rounding end inside too.
                 depth = 1e-7 * 4**step + (step - 1) / NEWTON_STEPS * self._grid.resolution.max()
-                for part in batches(moving, self._numbers_per_point):
-                    part[:] = enter_half_spaces(part, *self.linearise(part, context, lasting), box, depth)
+                moving = enter_half_spaces(moving, *self.linearise(moving, context, lasting), box, depth)
             if self.modelled:
                 moving = np.clip(self.learned.rein_in(moving), *box)
             points[rows], legal[rows] = moving, self._grid.snap(moving)
-            rows = rows[~self.kept(legal[rows], context, lasting)]
-            if not len(rows):
+            inside[rows] = self.kept(legal[rows], context, lasting)
+            if not len(rows := rows[~inside[rows]]):
                 break
-        inside = np.ones(len(points), dtype=bool)
-        inside[rows] = False
+            rows = rows[:: math.ceil(len(rows) / self._most_slid)]
         return legal, inside
 
     def danger(self, points: Array, context: Array | None) -> Array:
