@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trimtab.controller.arrays import Array, Mask
+from trimtab.controller.arrays import Array, Mask, batches
 from trimtab.controller.grid import Grid
 from trimtab.controller.layers.failures import Failures
 from trimtab.controller.layers.kriging import squared_distances
@@ -124,7 +124,11 @@ class Region(Stateful):
             if not inside[0]:
                 return safest
         nearest = havens[squared_distances(points, havens).argmin(axis=1)]
-        way = self.grid.snap(nearest + WAY_BACK * (points - nearest))
+        parts = batches(np.arange(len(points)), WAY_BACK.size * points.shape[1])
+        return np.vstack([self._first_allowed(points[part], nearest[part], lasting) for part in parts])
+
+    def _first_allowed(self, points: Array, havens: Array, lasting: bool) -> Array:
+        way = self.grid.snap(havens + WAY_BACK * (points - havens))
         allowed = self.allowed(way, lasting)
         allowed[-1] = True
         return way[allowed.argmax(axis=0), np.arange(len(points))]

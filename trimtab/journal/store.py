@@ -1,6 +1,5 @@
 """The journal's one writer."""
 
-import io
 import json
 import os
 import sqlite3
@@ -149,12 +148,12 @@ class Journal:
             sizes += [
                 sum(len(part) for row in rows for part in row if isinstance(part, bytes | str)) + PAGE_SIZE
             ]
-            sizes += [self._put("cursors", "progress", json.dumps(progress))]
+            sizes += [self._put_cursor("progress", json.dumps(progress))]
         if batch.notices:
             sizes += [self._add_notices(batch.notices)]
         if intent := batch.intent:
             head = json.dumps([self._layout, intent.uptime, intent.recent_writes, intent.step_time]).encode()
-            sizes += [self._put("cursors", "intent", head + b"\n" + _packed(intent.setting))]
+            sizes += [self._put_cursor("intent", head + b"\n" + _packed(intent.setting))]
         if batch.memo:
             sizes += [self._put_document("memo", [json.dumps(batch.memo | {"layout": self._layout})])]
         if batch.status:
@@ -183,19 +182,24 @@ class Journal:
         self._run("DELETE FROM notices WHERE id <= (SELECT max(id) FROM notices) - ?", kept)
         return sum(len(text) for *_, text in rows)
 
-    def _put(self, table: str, key: str, value: str | bytes) -> int:
+    def _put_cursor(self, key: str, value: str | bytes) -> int:
         self._run(
-            f"INSERT INTO {table} VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value",
+            "INSERT INTO cursors VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value",
             key,
             value,
         )
         return len(value)
 
     def _put_document(self, key: str, pieces: Iterable[str]) -> int:
-        packer, packed = zlib.compressobj(1), io.BytesIO()
-        packed.writelines(packer.compress(piece.encode()) for piece in pieces)
-        packed.write(packer.flush())
-        return self._put("documents", key, packed.getvalue())
+        packer = zlib.compressobj(1)
+        packed = [*(packer.compress(piece.encode()) for piece in pieces), packer.flush()]
+        size = sum(map(len, packed))
+        # Written into place, since SQLite would make two more copies of a bound value.
+        row = self._run("REPLACE INTO documents VALUES (?, zeroblob(?))", key, size).lastrowid
+        with self._database.blobopen("documents", "value", row or 0) as blob:
+            for part in packed:
+                blob.write(part)
+        return size
 
     def _size(self) -> int:
         pages, free = (self._run(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count"))

@@ -1,5 +1,6 @@
 """Sensors that behave alike share one set of hyperparameters, and so one factorisation."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -65,11 +66,14 @@ class Fit(NamedTuple):
         return Offer(self.group, self.evidence.misfits)
 
 
+@dataclass(frozen=True)
 class Fitter:
-    """Weighs and improves groups on one sample. `loyalty` is the precision of a prior at each habit."""
+    """Weighs and improves groups on one sample."""
 
-    def __init__(self, sample: Sample, prior: Prior, hinted: Wiring, loyalty: float) -> None:
-        self.sample, self.prior, self.hinted, self.loyalty = sample, prior, hinted, loyalty
+    sample: Sample
+    prior: Prior
+    hinted: Wiring
+    loyalty: float  # the precision of a second prior, centred on each group's habit
 
     def weigh(self, group: Group) -> Fit:
         return Fit(

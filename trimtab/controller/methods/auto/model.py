@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -126,44 +127,49 @@ class Model(Stateful):
             self.groups = [group.restarted(np.pad(group.scores, (0, missing))) for group in self.groups]
         hinted, loyalty = self._hinted(trials), LOYALTY * np.clip(self._seen / trials.rows - 1, 0, 3)
 
-        def weigh(trials: Trials, jumps: Array, untested: int = 0) -> Weighing:
-            fitter = Fitter(Sample(trials, knobs, jumps, now, untested), prior, hinted, loyalty)
-            return fitter, [fitter.weigh(group) for group in self.groups]
+        def weigh(trials: Trials, untested: int = 0) -> Weighing:
+            return self._weighed(
+                Fitter(Sample(trials, knobs, self.jumps, now, untested), prior, hinted, loyalty)
+            )
 
         if fresh:
-            fitter, fits = self._with_any_jump(weigh, self._without_wild(weigh, trials, fresh), fresh)
+            fitter, fits = self._with_any_jump(*self._without_wild(weigh, trials, fresh), fresh)
         else:
-            fitter, fits = weigh(trials, self.jumps)
+            fitter, fits = weigh(trials)
         if any(fit.evidence.live.any() for fit in fits):
             self.fits = self._improve(fitter, [fitter.rewire(fit) for fit in fits], fresh)
             share = min(fresh / min(HABIT, self._seen / 3), 1)
             self.groups = [fit.group.accustomed(share) for fit in self.fits]
 
+    def _weighed(self, fitter: Fitter) -> Weighing:
+        return fitter, [fitter.weigh(group) for group in self.groups]
+
     def _without_wild(self, weigh: Callable[..., Weighing], trials: Trials, fresh: int) -> Weighing:
-        fitter, fits = weigh(trials, self.jumps)
+        fitter, fits = weigh(trials)
         costs, mostly_new = trials.values[:, COST], 2 * fresh >= trials.rows
         judges = fits
         if mostly_new and trials.rows > FIRST_CHALLENGE:  # a model fitted to none of them cannot judge them
             judges = fits = [fitter.improve(fit, MOST_STEPS // 2) for fit in fits]
             self.groups = [fit.group for fit in fits]
         elif self.lone and not mostly_new and np.ptp(costs) > 1.2 * np.ptp(costs[:-fresh]) > 0:
-            _, judges = weigh(trials, self.jumps, fresh)  # a wild cost would bend the warp to suit itself
+            _, judges = weigh(trials, fresh)  # a wild cost would bend the warp to suit itself
         self.trials = self._screen(trials, judges)
-        return (fitter, fits) if self.trials is trials else weigh(self.trials, self.jumps)
+        if self.trials is trials:
+            return fitter, fits
+        del fitter, fits, judges  # they are as bulky as the new ones
+        return weigh(self.trials)
 
-    def _with_any_jump(self, weigh: Callable[..., Weighing], steady: Weighing, fresh: int) -> Weighing:
+    def _with_any_jump(self, fitter: Fitter, fits: list[Fit], fresh: int) -> Weighing:
         """Believes in a sudden change if that explains the trials much better."""
-        assert self.trials
-        _, fits = steady
         evidences = [fit.evidence for fit in fits]
-        moment = jump_moment(evidences, self.trials.clock, fresh, tracking=self.problem.budget is None)
+        moment = jump_moment(evidences, fitter.sample.clock, fresh, tracking=self.problem.budget is None)
         if moment is not None and moment not in self.jumps:
             jumps = np.union1d(self.jumps, [moment])[-MOST_JUMPS:]
-            rival = weigh(self.trials, jumps)
+            rival = self._weighed(replace(fitter, sample=fitter.sample.with_jumps(jumps)))
             if sum(fit.loss for fit in rival[1]) < sum(fit.loss for fit in fits) - JUMP_ODDS:
                 self.jumps = jumps
                 return rival
-        return steady
+        return fitter, fits
 
     def _screen(self, trials: Trials, fits: list[Fit]) -> Trials:
         """Drops wild trials. If the latest is wild it becomes a suspect, which repeats may bear out."""

@@ -1,5 +1,7 @@
 """Trials as the model sees them, with all that no hyperparameter changes."""
 
+import copy
+
 import numpy as np
 
 from trimtab.controller.arrays import Array
@@ -25,9 +27,17 @@ class Sample:
         tested = self.values[: self.tested, COST]
         self.before = np.clip(trials.before, tested.min(), tested.max())  # it may have been wild
 
-        self.age = now - trials.clock
+        self.clock, self.age = trials.clock, now - trials.clock
         self.apart = np.abs(self.age[:, None] - self.age)
         self.both_aged = np.minimum(self.age[:, None], self.age)
-        since = (len(jumps) - np.searchsorted(jumps, trials.clock, side="right")).astype(float)
-        # For each pair of trials, the sudden changes that have come since both.
-        self.both_before = np.minimum(since[:, None], since) if since.any() else None
+        self.both_before = self._jumps_since(jumps)
+
+    def with_jumps(self, jumps: Array) -> "Sample":
+        other = copy.copy(self)
+        other.both_before = self._jumps_since(jumps)
+        return other
+
+    def _jumps_since(self, jumps: Array) -> Array | None:
+        """For each pair of trials, the sudden changes that have come since both."""
+        since = (len(jumps) - np.searchsorted(jumps, self.clock, side="right")).astype(float)
+        return np.minimum(since[:, None], since) if since.any() else None
