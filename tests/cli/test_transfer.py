@@ -187,6 +187,22 @@ def test_an_export_round_trips_and_warm_starts_another_run(tmp_path):
     assert warm["trials"] == 3 and warm["best_cost"] < tuned["start_cost"] / 4
 
 
+def test_each_of_several_goals_has_a_column_and_round_trips(tmp_path):
+    text = RIG.replace('"(room - 21)**2 + watts / 1000"', '["max(room, 21)", """watts\n / valve"""]')
+    hall, again = Hall(tmp_path, text), Hall(tmp_path / "again", text)
+    hall.take("valve,room,watts\n40,22,100\n0,23,5\n")  # the second divides by zero
+    assert hall.export().splitlines() == [
+        'trial,time,cost,valve,room,watts,window,"cost: max(room, 21)",cost: watts / valve',
+        "0,,22.0,40.0,22.0,100.0,,22.0,2.5",
+        "0,,,0.0,23.0,5.0,,,",
+    ]
+    again.take(hall.export())
+    assert again.export() == hall.export()
+
+    hall.rig.write_text(text.replace("max(room, 21)", "room"), "utf-8")
+    assert [hall.table()[0][title] for title in ("cost: room", "cost: max(room, 21)")] == ["", "22.0"]
+
+
 def test_an_export_has_no_dust(hall):
     hall.take(f"valve,room,watts\n40,{184 * 0.1},0.123456789012345\n")
     assert [(row["room"], row["watts"]) for row in hall.table()] == [("18.4", "0.123456789012345")]

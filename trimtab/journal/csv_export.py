@@ -11,6 +11,7 @@ from trimtab.journal.reader import Reader
 from trimtab.journal.schema import Layout
 
 NUMBER = ".15"  # all the digits that a double holds for certain: 18.4, and not 18.400000000000002
+UNKNOWN = struct.pack("<d", math.nan)
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
@@ -22,22 +23,26 @@ def export(reader: Reader, current: Layout, output: TextIO, progress: Callable[[
     )
     csv.writer(output, lineterminator="\n").writerow(["trial", "time", "cost", *map(_as_text, titles)])
     shapes = {key: (struct.Struct(f"<{len(own)}d"), _line_format(own, titles)) for key, own in stored.items()}
-    for chunk in reader.rows(columns="number, time, cost, setting, readings"):
+    for chunk in reader.rows(columns="number, time, cost, setting, readings, goals"):
         lines = []
-        for _, layout, number, time, cost, setting, readings in chunk:
+        for _, layout, number, time, cost, setting, readings, goals in chunk:
             packing, line = shapes[layout]
-            values = (math.nan if cost is None else cost, *packing.unpack(setting + readings))
+            packed = setting + readings + (goals or b"")
+            packed += UNKNOWN * ((packing.size - len(packed)) // len(UNKNOWN))  # a failed trial has no goals
+            values = (math.nan if cost is None else cost, *packing.unpack(packed))
             lines.append(line.format(number, _timestamp(time), *values))
         output.write("".join(lines).replace("nan", ""))
         progress(len(chunk))
 
 
 def _titles(layout: Layout, current: Layout) -> list[str]:
-    """Numbers in a unit that has since been changed get a column of their own."""
-    return [
+    """Numbers in a unit that has since been changed get a column of their own. A lone goal is `cost`."""
+    channels = [
         f"{name} ({layout.units[name]})" if layout.unit_differs(current, name) else name
         for name in (*layout.knobs, *layout.sensors)
     ]
+    goals = layout.goals if len(layout.goals) > 1 else []
+    return channels + [f"cost: {' '.join(goal.split())}" for goal in goals]
 
 
 def _line_format(own: list[str], titles: list[str]) -> str:

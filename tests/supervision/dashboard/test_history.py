@@ -1,3 +1,7 @@
+from dataclasses import replace
+from math import nan
+
+import numpy as np
 import pytest
 
 from tests.supervision.examples import trial
@@ -10,7 +14,11 @@ from trimtab.supervision.dashboard.source import POINTS, Window
 from trimtab.supervision.wire import encode, trial_message
 
 COUNT = 3000
-TRIALS = [trial(number, cost=number / 2) for number in range(1, COUNT + 1)]
+FAILED = 2990
+TRIALS = [
+    trial(n, cost=nan) if n == FAILED else replace(trial(n, cost=n / 2), goals=np.array([n / 2, -n]))
+    for n in range(1, COUNT + 1)
+]
 
 
 @pytest.fixture(scope="module", params=["journal", "broker"])
@@ -22,7 +30,7 @@ def history(request, tmp_path_factory):
         return heard.history.points
     folder = tmp_path_factory.mktemp("state")
     with Journal(folder) as journal:
-        journal.use(Layout(["valve"], ["room"], [], {}, ["room"], [], {}))
+        journal.use(Layout(["valve"], ["room"], [], {}, ["room", "valve"], [], {}))
         for part in (TRIALS[:2950], TRIALS[2950:]):
             journal.add_imported((f"{len(part)} {n}".encode(), trial(0, kind="imported")) for n in range(700))
             journal.save(Batch(part, []))
@@ -33,7 +41,15 @@ def test_a_long_history_is_thinned_evenly_from_first_to_last(history):
     points = history(Window(1, 10**9, None))
     assert POINTS / 2 <= len(points) <= POINTS + 1
     assert (points[0].trial, points[-1].trial) == (1, COUNT)
-    assert all(point.value == point.trial / 2 for point in points)
+    assert all(point.value == point.trial / 2 for point in points if point.trial != FAILED)
+
+
+def test_each_goal_has_a_history_in_which_a_failed_trial_is_a_gap(history):
+    assert encode([point.value for point in history(Window(FAILED - 1, FAILED + 1, 1))]) == encode(
+        [-2989.0, None, -2991.0]
+    )
+    assert [point.value for point in history(Window(COUNT, COUNT, 0))] == [COUNT / 2]
+    assert not history(Window(1, COUNT, 2))
 
 
 def test_the_latest_trials_come_in_full(history):

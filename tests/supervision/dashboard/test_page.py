@@ -117,7 +117,11 @@ def test_many_rigs_many_knobs_and_odd_text_on_a_phone(page, dashboard, broker, h
     page.locator(".rig").first.click()
     expect(page.locator("#reason")).to_have_text(MARKUP)
     expect(page.locator("#health")).to_contain_text(re.compile("agent east.*silent for too long", re.DOTALL))
-    expect(page.locator("#goals")).to_contain_text("powerstart 12")
+    expect(page.locator("#goals")).to_contain_text(re.compile("powerbest .*start 12"))
+    with page.expect_response(re.compile("history.*goal=1")) as answer:
+        page.locator("#goals .row").last.click()
+    assert answer.value.ok
+    press(page, "Close")
     assert page.locator("main img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 

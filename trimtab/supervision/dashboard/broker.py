@@ -38,7 +38,7 @@ class Row(NamedTuple):
 class History:
     """The latest trials in full, and a thinning sample of the ones before."""
 
-    def __init__(self, channels: list[str]) -> None:
+    def __init__(self, channels: list[str | int]) -> None:
         self.channels = channels
         most = min(max(VALUES_PER_RIG // (2 * len(channels) + 2), 10), POINTS)
         self._all: Sample[Row] = Sample(most)
@@ -86,7 +86,10 @@ class Heard:
 
     def trial(self, payload: bytes) -> None:
         trial = json.loads(payload)
-        channels = trial["applied"] | trial["readings"]
+        # A failed trial has no goals, and must not be taken for one of another rig file.
+        unknown = [None for channel in self.history.channels if isinstance(channel, int)]
+        goals = unknown if trial["cost"] is None else trial.get("goals") or []
+        channels = trial["applied"] | trial["readings"] | dict(enumerate(goals))
         values = array(
             "d", (nan if value is None else value for value in (trial["cost"], *channels.values()))
         )

@@ -46,15 +46,19 @@ class FolderSource:
     def history(self, rig: str, window: Window) -> list[Point]:
         with Reader(self._folder) as reader:
             rows = list(_spaced_rows(reader, window))
-            places = {key: _place(layout, window.channel) for key, layout in reader.layouts().items()}
+            layouts = reader.layouts()
+        if not rows:
+            return []
+        latest = layouts[rows[-1][0]]
+        places = {key: _place(layout, window.channel, latest) for key, layout in layouts.items()}
         points = []
         for layout, number, when, kind, cost, *arrays in rows:
             if window.channel is None:
                 points.append(Point(number, when, kind, cost))
             elif place := places[layout]:
-                points.append(
-                    Point(number, when, kind, *struct.unpack_from("<d", arrays[place[0]], 8 * place[1]))
-                )
+                packed = arrays[place[0]]  # a failed trial has no goals
+                value = struct.unpack_from("<d", packed, 8 * place[1])[0] if packed else None
+                points.append(Point(number, when, kind, value))
         return points
 
     def command(self, rig: str, message: Json) -> Reply:
@@ -68,7 +72,9 @@ def _spaced_rows(reader: Reader, window: Window) -> Iterator[list[Any]]:
 
     Ids rise with trial numbers, faster only past imported rows, so each row says where to look next.
     """
-    columns = "layout, number, time, kind, cost" + (", setting, readings" if window.channel else "")
+    columns = "layout, number, time, kind, cost" + (
+        "" if window.channel is None else ", setting, readings, goals"
+    )
     sql = f"SELECT id, {columns} FROM trials WHERE id >= ? AND number >= ? ORDER BY id LIMIT 1"
     oldest = reader.query(sql, 0, 1)
     if not oldest:
@@ -82,9 +88,10 @@ def _spaced_rows(reader: Reader, window: Window) -> Iterator[list[Any]]:
             yield found[0][1:]
 
 
-def _place(layout: Layout, channel: str | None) -> tuple[int, int] | None:
-    """Which of a row's two arrays holds this knob or sensor, and where."""
-    for array, names in enumerate((layout.knobs, layout.sensors)):
-        if channel and channel in names:
-            return array, names.index(channel)
+def _place(layout: Layout, channel: str | int | None, latest: Layout) -> tuple[int, int] | None:
+    """Which of a row's three arrays holds this channel, and where. Earlier rig files had other goals."""
+    goals = range(len(layout.goals)) if layout.goals == latest.goals else ()
+    for array, names in enumerate((layout.knobs, layout.sensors, goals)):
+        if channel in names:
+            return array, list(names).index(channel)
     return None

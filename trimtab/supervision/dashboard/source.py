@@ -18,11 +18,11 @@ class Point(NamedTuple):
 
 
 class Window(NamedTuple):
-    """Which trials to chart, and which knob or sensor; None for the cost."""
+    """Which trials to chart, and what: a knob or sensor by name, a goal by its place, or else the cost."""
 
     first: int
     last: int
-    channel: str | None
+    channel: str | int | None
 
 
 class Source(Protocol):

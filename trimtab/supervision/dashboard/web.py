@@ -34,7 +34,7 @@ def build(source: Source, token: str | None) -> Starlette:
 
     def history(request: Request) -> Response:
         first, last = _trial(request, "first", 1), _trial(request, "last", LAST_TRIAL)
-        return _json(source.history(_rig(request), Window(first, last, request.query_params.get("channel"))))
+        return _json(source.history(_rig(request), Window(first, last, _channel(request))))
 
     async def command(request: Request) -> Response:
         payload = b""
@@ -87,6 +87,14 @@ def _json(message: Any, status: int = 200) -> Response:
 
 def _rig(request: Request) -> str:
     return request.query_params.get("rig", "")
+
+
+def _channel(request: Request) -> str | int | None:
+    query = request.query_params
+    try:
+        return int(query["goal"]) if "goal" in query else query.get("channel")
+    except ValueError:
+        raise Refused("goal must be the place of a goal, from 0") from None
 
 
 def _trial(request: Request, key: str, default: int) -> int:

@@ -1,4 +1,4 @@
-// The dialog of one knob, sensor or target: its history, and the commands that change it.
+// The dialog of one knob, sensor, goal or target: its history, and the commands that change it.
 
 import { get, send } from "./api.js";
 import { Chart } from "./chart.js";
@@ -18,7 +18,8 @@ function offer(value, words) {
 }
 
 // `verbs` are the commands on offer; `levels` are drawn in the chart, and without them there is none.
-export async function edit({ rig, name, note, value, words = {}, verbs, levels }) {
+// `charted` says whose history that is.
+export async function edit({ rig, name, note, value, words = {}, verbs, levels, charted = { channel: name } }) {
   const opened = (subject = { rig, name });
   fill($("editor"), { name, note });
   announce($("edit-problem"), "");
@@ -30,7 +31,7 @@ export async function edit({ rig, name, note, value, words = {}, verbs, levels }
   $("editor").showModal();
   if (!levels) return;
   try {
-    const points = await get("history", { rig, channel: name });
+    const points = await get("history", { rig, ...charted });
     if (subject === opened) chart.show(points, levels, words);
   } catch (error) {
     announce($("edit-problem"), error.message);

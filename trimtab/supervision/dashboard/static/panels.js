@@ -59,7 +59,16 @@ const targets = panel("targets", {
   },
 });
 
-const goals = panel("goals", { title: "Goals", template: "check-row", first: 10, update: check });
+const goals = panel("goals", {
+  title: "Goals",
+  template: "goal-row",
+  first: 10,
+  update(row, { key: name, place, start, best }) {
+    fill(row, { name, value: `best ${number(best)}`, note: `start ${number(start)}` });
+    row.onclick = () => edit({ rig: status.name, name, note: "", verbs: [], levels: { start, best }, charted: { goal: place } });
+  },
+});
+
 const limits = panel("limits", { title: "Limits", template: "check-row", first: 6, update: check });
 const health = panel("health", { title: "Connections", template: "check-row", first: 8, update: check });
 
@@ -82,7 +91,7 @@ export function showPanels(latest, happened) {
   status = latest;
   knobs(keyed(status.applied));
   sensors(troubledFirst(keyed(status.sensors).map(({ key, value }) => ({ key, ...value }))));
-  goals((status.goals ?? []).map(({ goal, start, best }) => ({ key: goal, note: `start ${number(start)}, best ${number(best)}`, state: "" })));
+  goals((status.goals ?? []).map(({ goal, ...costs }, place) => ({ key: goal, place, ...costs })));
   targets(keyed(status.targets));
   limits(troubledFirst((status.limits ?? []).map(limitItem)));
   health(troubledFirst([

@@ -103,6 +103,7 @@ export async function showRig(detail) {
   write($("state"), state);
   write($("reason"), state === "offline" ? `Last heard: ${status.reason}` : status.reason);
   write($("since"), status.running && format.known(status.since) ? `· for ${format.span(status.time - status.since)}` : "");
+  write($("cost-title"), status.goals?.length ? "First goal per trial" : "Cost per trial");
   showCommands();
   showQuestions();
   showFigures();
