@@ -22,7 +22,7 @@ TOKEN_ADVICE = (
 
 def dashboard(
     rig: Annotated[
-        Path | None, typer.Argument(metavar="[RIG]", help="The rig file.", show_default=False)
+        Path | None, typer.Argument(metavar="RIG", help="The rig file.", show_default=False)
     ] = None,
     state: StateOption = None,
     broker: Annotated[

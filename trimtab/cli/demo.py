@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trimtab.cli.options import JsonOption, TrialsOption
+from trimtab.cli.options import FreshTrialsOption, JsonOption
 from trimtab.cli.run import run_rig
 from trimtab.errors import BadInput
 
@@ -26,8 +26,8 @@ STORIES = {
 
 
 def demo(
-    name: Annotated[str, typer.Argument(metavar="[heating|speakers]")] = "heating",
-    trials: TrialsOption = None,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="heating or speakers.")] = "heating",
+    trials: FreshTrialsOption = None,
     as_json: JsonOption = False,
     dashboard: Annotated[bool, typer.Option("--dashboard", help="Watch and steer it in a browser.")] = False,
 ) -> None:

@@ -17,6 +17,9 @@ TrialsOption = Annotated[
     int | None,
     typer.Option("--trials", metavar="N", min=1, help="End after N trials, earlier ones included."),
 ]
+FreshTrialsOption = Annotated[
+    int | None, typer.Option("--trials", metavar="N", min=1, help="End after N trials.")
+]
 
 
 def state_folder(rig: Path, state: Path | None) -> Path:

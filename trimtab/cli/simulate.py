@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from trimtab.cli.options import JsonOption, TrialsOption, duration
+from trimtab.cli.options import FreshTrialsOption, JsonOption, duration
 from trimtab.cli.run import run_rig, signals_stop
 from trimtab.errors import BadInput, TrimtabError
 
@@ -36,7 +36,7 @@ class Wire(StrEnum):
 
 def rehearse(
     rig: RigOrPreset,
-    trials: TrialsOption = None,
+    trials: FreshTrialsOption = None,
     time: Annotated[
         str | None,
         typer.Option("--for", metavar="DURATION", help='Simulated time to run for, such as "30d".'),

@@ -30,15 +30,17 @@ def _plain(verb: Verb, summary: str) -> Callable[..., None]:
     return command
 
 
-def _with_values(verb: Verb, summary: str, metavar: str) -> Callable[..., None]:
+def _with_values(verb: Verb, summary: str, metavar: str, example: str) -> Callable[..., None]:
     def command(
         rig: RigArgument,
-        words: Annotated[list[str] | None, typer.Argument(metavar=metavar, show_default=False)] = None,
+        words: Annotated[
+            list[str] | None, typer.Argument(metavar=metavar, help=f"Such as {example}.", show_default=False)
+        ] = None,
         state: StateOption = None,
         as_json: JsonOption = False,
     ) -> None:
         if not words and verb != "release":
-            raise BadInput(f"Usage: trimtab {verb} RIG {metavar}")
+            raise BadInput(f"Usage: trimtab {verb} RIG {metavar}, such as {example}")
         _send(rig, state, as_json, {"command": verb} | _values(verb, words or []))
 
     command.__name__, command.__doc__ = verb, summary
@@ -107,9 +109,9 @@ COMMANDS = (
     _plain("revert", "Ramp to the start setting, and stay there."),
     _plain("reset", "Clear a fault."),
     _plain("stop", "Ramp to the final setting, and end the run."),
-    _with_values("set", "Ramp knobs to these values, and stay there.", "KNOB=VALUE..."),
-    _with_values("freeze", "Fix knobs, while the others go on tuning.", "KNOB[=VALUE]..."),
-    _with_values("release", "Tune frozen knobs again: these, or all.", "[KNOB]..."),
-    _with_values("target", "Change targets of the goal.", "TARGET=VALUE..."),
-    _with_values("rate", "Answer the question that the rig is asking.", "[SENSOR=]VALUE"),
+    _with_values("set", "Ramp knobs to these values, and stay there.", "KNOB=VALUE", "valve=30 pump=2"),
+    _with_values("freeze", "Fix knobs, while the others go on tuning.", "KNOB[=VALUE]", "valve or valve=30"),
+    _with_values("release", "Tune frozen knobs again: these, or all.", "KNOB", "valve"),
+    _with_values("target", "Change targets of the goal.", "TARGET=VALUE", "comfort=19"),
+    _with_values("rate", "Answer the question that the rig is asking.", "ANSWER", "4, better or liking=4"),
 )
