@@ -110,6 +110,24 @@ def test_a_damaged_journal_is_kept_and_the_run_goes_on_from_what_is_left(tmp_pat
     assert bench.status["trials"] >= (20 if damage == "header" else 100)
 
 
+@pytest.mark.parametrize("place", ["notices", "free pages"])
+def test_damage_that_only_a_write_meets_is_mended_before_the_run_begins(tmp_path, place):
+    with running(state=tmp_path, method="sdn") as bench:
+        bench.run_trials(10)
+    path = tmp_path / "journal.sqlite"
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        database.executescript("CREATE TABLE spare AS SELECT zeroblob(5000); DROP TABLE spare")
+        (notices,) = database.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'notices'").fetchone()
+    data = bytearray(path.read_bytes())
+    page = notices if place == "notices" else int.from_bytes(data[32:36])
+    data[(page - 1) * 1024 : page * 1024] = b"\xee" * 1024
+    path.write_bytes(data)
+    with running(state=tmp_path, method="sdn") as bench:
+        bench.run_trials(5)
+    assert (tmp_path / "damaged-1.sqlite").exists()
+    assert bench.status["trials"] == 15
+
+
 def test_damage_that_only_an_export_meets_is_mended_by_the_next_run(tmp_path, monkeypatch):
     monkeypatch.setattr(resume, "RECALLED", 10)
     with running(state=tmp_path, method="sdn") as bench:

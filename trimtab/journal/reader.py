@@ -147,9 +147,14 @@ class Reader:
         try:
             yield
         except (sqlite3.Error, *UNDECODABLE) as error:
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_CORRUPT:
-                with suppress(OSError):
-                    self.path.with_name(DAMAGE_MARK).touch()
+            self.refuse_if_corrupt(error)
+            raise Damaged(self.path, error) from error
+
+    def refuse_if_corrupt(self, error: Exception) -> None:
+        """Leaves a mark, by which the next run knows to mend the journal."""
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_CORRUPT:
+            with suppress(OSError):
+                self.path.with_name(DAMAGE_MARK).touch()
             raise Damaged(self.path, error) from error
 
 

@@ -31,6 +31,7 @@ KEPT_NOTICES = 100_000
 MAX_NOTICE = 1000  # characters
 NOTICE_SHARE = 0.2  # of the size limit, at most
 PRUNE_EVERY = 0.01  # of the size limit, in bytes saved
+TRIED_BYTES = 1_000_000  # of the free pages. SQLite keeps this much in memory, so trying them writes nothing
 INSERT_TRIAL = (
     f"INSERT OR IGNORE INTO trials (layout, {TRIAL_COLUMNS}, origin) VALUES ({', '.join('?' * 13)})"
 )
@@ -87,6 +88,7 @@ class Journal:
         known = {other.to_json(): key for key, other in self.reader.layouts().items()}
         text = layout.to_json()
         with self._explained():
+            self._try_writing()
             self._layout = (
                 known.get(text) or self._run("INSERT INTO layouts (layout) VALUES (?)", text).lastrowid or 0
             )
@@ -138,6 +140,14 @@ class Journal:
             self.save(Batch(notices=[notice], memo=asdict(memo), status=status))
             self.mark("latched", False)
         return True
+
+    def _try_writing(self) -> None:
+        """Finds damage in the pages that only a write meets, before it can fault a run that is under way."""
+        with self._transaction():
+            self._add_notices([Notice(0, "journal", "rolled back")])
+            free = self._run("PRAGMA freelist_count").fetchone()[0]
+            self._make_room("rolled back", min(free * PAGE_SIZE, TRIED_BYTES))
+            self._database.rollback()
 
     def _write(self, batch: Batch, progress: dict[str, int]) -> int:
         """Returns the bytes for the disk: each table touched costs a page or two besides its data."""
@@ -195,11 +205,16 @@ class Journal:
         packed = [*(packer.compress(piece.encode()) for piece in pieces), packer.flush()]
         size = sum(map(len, packed))
         # Written into place, since SQLite would make two more copies of a bound value.
-        row = self._run("REPLACE INTO documents VALUES (?, zeroblob(?))", key, size).lastrowid
-        with self._database.blobopen("documents", "value", row or 0) as blob:
+        with self._database.blobopen("documents", "value", self._make_room(key, size)) as blob:
             for part in packed:
                 blob.write(part)
         return size
+
+    def _make_room(self, key: str, size: int) -> int:
+        """Returns the row of a document of `size` zeros."""
+        self._run("INSERT OR IGNORE INTO documents VALUES (?, NULL)", key)
+        self._run("UPDATE documents SET value = zeroblob(?) WHERE key = ?", size, key)
+        return self._run("SELECT rowid FROM documents WHERE key = ?", key).fetchone()[0]
 
     def _size(self) -> int:
         pages, free = (self._run(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count"))
@@ -218,9 +233,13 @@ class Journal:
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
-        with self._database:
-            self._run("BEGIN IMMEDIATE")
-            yield
+        try:
+            with self._database:
+                self._run("BEGIN IMMEDIATE")
+                yield
+        except sqlite3.DatabaseError as error:
+            self.reader.refuse_if_corrupt(error)
+            raise
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
