@@ -18,12 +18,21 @@ from trimtab.simulators.devices.stage import Stage
 from trimtab.simulators.rehearsal import Rehearsal, trial_length
 
 
+def becalmed(rig):
+    """Weather and noise depend on timing here, and in a rough spell the tuner repeats its start."""
+    rehearsal = Rehearsal(rig, noise=0)
+    inputs = rehearsal.plant.inputs
+    for disturbance in "daily_swing", "fronts", "sunshine", "occupancy":
+        inputs.values[inputs.places(disturbance)] = 0
+    return rehearsal
+
+
 @pytest.mark.parametrize(
     ("name", "wire"), [*((name, "serial") for name in presets.NAMES), ("heating", "mqtt")]
 )
 def test_a_preset_runs_over_its_real_links(name, wire, broker, tmp_path):
     rig = parse(redirect.on_a_wire(parse(presets.text(name), Path(name)), wire), Path(name))
-    rehearsal, address = Rehearsal(rig), (broker.host, broker.port)
+    rehearsal, address = becalmed(rig), (broker.host, broker.port)
     speed = trial_length(rig) / 0.3
     with Stage(rig, rehearsal, RealClock(speed=speed), tmp_path, address) as stage:
         server = threading.Thread(target=stage.serve)
