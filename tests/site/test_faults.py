@@ -11,6 +11,7 @@ from trimtab.cli.site import order_safe
 from trimtab.cli.wiring import load
 from trimtab.drivers.mqtt.broker import BrokerSettings
 from trimtab.drivers.mqtt.connection import Connection
+from trimtab.site.station import Station
 
 
 @pytest.fixture
@@ -171,14 +172,36 @@ def test_commands_reach_every_agent(build, rooms):
     assert not rooms.valves.any()
 
 
-def test_a_knob_that_is_turned_by_hand_is_frozen_there_even_past_its_range(build, rooms):
+def settling_with_manual_valves(build):
     site = build(settle="1h")
     site.rig.write_text(site.rig.read_text().replace("max_step = 15", "max_step = 15\nmanual = true"))
-    _, coordinator = start(site)
+    agents, coordinator = start(site)
     wait_for(lambda: "settling" in coordinator.status()["reason"])
+    return agents, coordinator
+
+
+def test_a_knob_that_is_turned_by_hand_is_frozen_there_even_past_its_range(build, rooms):
+    _, coordinator = settling_with_manual_valves(build)
     rooms.turn("b", 120)
     wait_for(lambda: coordinator.status()["knobs"]["valves_b"]["frozen"])
     assert coordinator.status()["applied"]["valves_b"] == rooms.valves[1] == 120
+
+
+def test_an_order_that_crosses_a_turn_by_hand_does_not_undo_it(build, rooms, monkeypatch):
+    accept = Station._accept
+
+    def accept_after_a_turn(station, order, now):
+        if order.duty.target == [35] and rooms.valves[1] == START:
+            rooms.turn("b", 80)
+            equipment, clock = station._equipment, station._clock
+            wait_for(lambda: equipment.listen(clock.now()) or equipment.guard.applied[0] == 80)
+        accept(station, order, now)
+
+    monkeypatch.setattr(Station, "_accept", accept_after_a_turn)
+    _, coordinator = settling_with_manual_valves(build)
+    coordinator.command("set", valves_b=35)
+    wait_for(lambda: coordinator.status()["knobs"]["valves_b"]["frozen"] or rooms.valves[1] == 65)
+    assert rooms.valves[1] == 80
 
 
 def test_the_best_setting_outlasts_the_lease_until_safe_is_asked_for(build, rooms):

@@ -153,6 +153,8 @@ class SiteEquipment(Equipment):
             seat.order()
         elif before.disturbances != report.disturbances and not report.problem:
             self.actuators.disturbances += 1
+        if report.overridden:
+            seat.order()  # so that it stops saying so, which would freeze the knob again after `release`
         gauges = self._gauges[seat.part.name]
         for gauge, (raw, value, age, stale) in zip(gauges, report.readings, strict=True):
             gauge.raw, gauge.at, gauge.problem = raw, now - age, stale

@@ -135,7 +135,7 @@ class Report(Wire):
     breach: str | None = None
     disturbances: int = 0  # the times that the plant may not have had `applied`
     applied: Finite = []
-    overridden: list[int] = []  # knobs that a person has turned since the last duty
+    overridden: list[int] = []  # knobs that a person has turned, until an order shows that this was heard
     arrived: int | None = None  # the duty that it has carried out
     readings: list[Reading] = []
     window: int | None = None

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -33,7 +34,6 @@ class Station:
         self._recorder, self._memo = parts.recorder, parts.memo
         self._share, self._uplink, self._learner = share, uplink, learner
         self._equipment = equipment = Equipment(parts)
-        equipment.guard.toward(equipment.guard.safe, parts.clock.now())  # compiles the guard's kernels
         self._actuators, self._sensors = equipment.actuators, equipment.sensors
         self._watched = self._sensors.pick(watched)
         self._actuators.on_override = self._overridden
@@ -42,7 +42,7 @@ class Station:
         self._duty: Duty | None = None  # None: no order has come since it last fell back
         self._target: Array | None = None
         self._arrived = False
-        self._overrides: list[int] = []
+        self._overrides: dict[int, float] = {}  # when each knob was turned, until the coordinator has heard
         self._window = Window(parts.plan, equipment)
         self._danger: str | None = None  # why it stands at the safe values by its own decision
         self._stop: str | None = None
@@ -116,11 +116,13 @@ class Station:
         duty, knobs = order.duty, len(self._plan.knobs)
         if duty.mode == "go" and (len(duty.target), len(duty.taken)) != (knobs, len(self._share.taken)):
             return
+        self._overrides = {knob: at for knob, at in self._overrides.items() if at > order.echo}
         if duty != self._duty:
-            self._duty, self._arrived, self._overrides = duty, False, []
+            self._duty, self._arrived = duty, False
             self._target = np.array(duty.target) if duty.mode == "go" else None
             if duty.mode == "go":
                 self._share.taken[:] = duty.taken
+                self._spare_overrides()
             if duty.parked:
                 self._recorder.notice("state", "the run has ended; the knobs stay, and limits stay live")
         if order.latched and order.latched == self._memo.latch and not self._equipment.breach:
@@ -176,10 +178,14 @@ class Station:
         return any(v != self._told.get(key) and bool(v or key not in answers) for key, v in news.items())
 
     def _overridden(self, knob: Knob, value: float) -> None:
-        index = self._actuators.index[knob.name]
-        self._overrides.append(index)
+        self._overrides[self._actuators.index[knob.name]] = time.monotonic()  # the clock of `Order.echo`
+        self._spare_overrides()
+
+    def _spare_overrides(self) -> None:
+        """An order that was given in ignorance of a turn by hand must not undo it."""
         if self._target is not None:
-            self._target[index] = value
+            turned = list(self._overrides)
+            self._target[turned] = self._equipment.guard.applied[turned]
 
     def _latch(self, breach: str | None) -> None:
         self._memo.latch = breach
