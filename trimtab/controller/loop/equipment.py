@@ -64,11 +64,13 @@ class Equipment:
             if now >= due:
                 self._poll_at[name] = now + (self.links[name].interval or math.inf)
                 self.links[name].poll()
-        self.breach = None
+        self.breach, checked = None, False
         for message in self._inbox.messages():
             match message:
                 case Report(values, at):
                     self._take(values, at)
+                    if checked := not self._limited.keys().isdisjoint(values):
+                        self._check_limits()
                 case Unreadable(name, reason) if name in self.sensors.by_name:
                     self.sensors.by_name[name].problem = reason
                 case Presence(names, absence, at):
@@ -77,7 +79,7 @@ class Equipment:
                     self.actuators.presence([index[name] for name in names if name in index], absence)
                 case LinkChange(name, problem):
                     self._link_changed(name, problem)
-        if self._limited and not self.breach:
+        if self._limited and not checked:
             self._check_limits()
         self._fresh_until = min(map(attrgetter("fresh_until"), self.needed), default=math.inf)
         expiries = [self._fresh_until]
@@ -151,11 +153,11 @@ class Equipment:
                 gauge.take(float(value), at, window)
             else:
                 self.actuators.take(self.actuators.index[name], float(value), at)
-        if not self.breach and not self._limited.keys().isdisjoint(values):
-            self._check_limits()
         self.on_readings(values)
 
     def _check_limits(self) -> None:
+        if self.breach:
+            return
         raw = np.array([gauge.raw for gauge in self.sensed])
         self.excess = self._goal.excess(raw, self.guard.applied)
         np.fmax(self.peak, self.excess, out=self.peak)

@@ -1,6 +1,7 @@
 """Judges readings, keeps track of their age, and averages them over a trial."""
 
 import math
+import sys
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from trimtab.controller.ports import Link
 SHORTEST_DEFAULT_AGE = 10.0
 LONGEST_DEFAULT_AGE = 900.0
 MISSED_POLLS = 5
+FINITE = (-sys.float_info.max, sys.float_info.max)
 
 
 @dataclass(slots=True, eq=False)
@@ -32,25 +34,31 @@ class Gauge:
     area_until: float = 0.0
 
     def take(self, reading: float, at: float, window: float) -> None:
-        if math.isnan(reading):
-            self.problem = "it sent NaN"
+        """Runs for every reading of every sensor, so a valid one costs no further call."""
+        low, high = self.sensor.plausible or FINITE
+        if not low <= reading <= high:
+            self._reject(reading)
             return
         self.raw = reading
-        low, high = self.sensor.plausible or (-math.inf, math.inf)
-        if not (low <= reading <= high and math.isfinite(reading)):
-            span = f", outside its range of {low:g} to {high:g}" if self.sensor.plausible else ""
-            self.problem = f"it sent {reading:g}, which is implausible{span}"
-            return
         if self.counted_from is not None:
             if at < self.counted_from:  # the late answer to a query from before the plant had settled
                 return
-            level = self.value if self.sensor.on_change else (self.value + reading) / 2
-            self.area += (level - self.first) * max(at - self.area_until, 0)
-            self.area_until = max(at, self.area_until)
+            if at > self.area_until:
+                level = self.value if self.sensor.on_change else (self.value + reading) / 2
+                self.area += (level - self.first) * (at - self.area_until)
+                self.area_until = at
         self.gap = at - self.at
         self.value, self.at, self.problem, self.fresh_until = reading, at, None, at + self.max_age
         if self.counted_from is None and at >= window:
             self.count_from(at)
+
+    def _reject(self, reading: float) -> None:
+        if math.isnan(reading):
+            self.problem = "it sent NaN"
+            return
+        self.raw, self.problem = reading, f"it sent {reading:g}, which is implausible"
+        if self.sensor.plausible:
+            self.problem += ", outside its range of {:g} to {:g}".format(*self.sensor.plausible)
 
     def count_from(self, time: float) -> None:
         self.counted_from, self.first, self.area, self.area_until = time, self.value, 0.0, time
