@@ -141,6 +141,13 @@ def test_it_needs_a_terminal(rig):
         trimtab("explore", rig)
 
 
+def test_it_moves_nothing_behind_a_blank_screen(rig, monkeypatch):
+    monkeypatch.setattr(os, "isatty", lambda descriptor: True)
+    monkeypatch.setenv("TERM", "dumb")
+    with pytest.raises(BadInput, match="cannot draw"):
+        trimtab("explore", rig)
+
+
 def test_on_a_real_terminal(rig):
     master, slave = pty.openpty()
     termios.tcsetwinsize(slave, (30, 100))

@@ -41,6 +41,8 @@ def explore(
     table = Grades(output or rig.with_name(f"{rig.stem}.grades.json"), loaded.plan.knobs, grades)
     if not (os.isatty(0) and os.isatty(2)):
         raise BadInput("explore needs a terminal, since it is steered with keys")
+    if os.environ.get("TERM") == "dumb":
+        raise BadInput("explore cannot draw on a terminal with TERM=dumb")
     loaded = replace(loaded, plan=replace(loaded.plan, trials=None))
     # On a simulator a step takes a second at most, where a run would jump through time.
     paced = partial(PacedClock, speed=max(trial_length(loaded), 1.0)) if is_simulated(loaded) else None
