@@ -223,6 +223,15 @@ def test_an_agent_that_never_hears_a_coordinator_sends_only_its_own_safe_values(
     assert rooms.valves.tolist() == [0, START, 0]
 
 
+def test_an_agent_with_a_damaged_journal_still_sends_its_safe_values(build, rooms):
+    site = build()
+    (folder := site.folder / "hall.c.state").mkdir()
+    (folder / "journal.sqlite").write_bytes(b"noise" * 1000)
+    trimtab("agent", site.rig, "c", "--safe")
+    assert rooms.valves.tolist() == [START, START, 0]
+    assert (folder / "damaged-1.sqlite").exists()
+
+
 def test_an_agent_may_have_only_sensors_or_only_knobs(build, rooms):
     site = build()
     text = site.rig.read_text()

@@ -17,13 +17,15 @@ from trimtab.controller.loop.equipment import listed
 from trimtab.controller.loop.parts import RunParts
 from trimtab.controller.loop.recorder import Recorder
 from trimtab.controller.ports import Link
+from trimtab.controller.records import Past
 from trimtab.controller.spelling import suggest
 from trimtab.drivers.common.clock import RealClock
 from trimtab.drivers.common.worker import ThreadWorker
 from trimtab.errors import BadInput, TrimtabError
 from trimtab.journal.lock import exclusive
-from trimtab.journal.reader import Reader
+from trimtab.journal.reader import Damaged, Reader
 from trimtab.journal.resume import History, recall_from
+from trimtab.journal.salvage import salvage
 from trimtab.journal.store import Journal
 from trimtab.site.division import check_division, check_installed
 from trimtab.site.equipment import SiteEquipment
@@ -100,10 +102,12 @@ def open_agent(
     layout = layout_with(site, name)
     (rig, share), part = layout.for_agent(name), layout.parts[name]
     check_installed(rig)
-    journal = stack.enter_context(Journal(folder, rig.journal.max_size))
-    history = History(journal.reader, rig.plan, rig.goal)
-    past, snapshot = history.past(), journal.reader.document("snapshot")
-    journal.use(history.layout)
+    remarks = []
+    try:
+        journal, past, snapshot = _open_journal(rig, folder, stack)
+    except Damaged:
+        remarks.append(salvage(folder))
+        journal, past, snapshot = _open_journal(rig, folder, stack)
     modelled = [site.plan.sensors[site.goal.sensed[column]].name for column in part.modelled]
     learner = Learner(rig.plan.knobs, modelled, snapshot and snapshot["state"])
 
@@ -125,8 +129,22 @@ def open_agent(
     for link in links.values():
         stack.callback(link.close)
         link.open()
+    for remark in remarks:
+        recorder.notice("journal", remark)
     recorder.notice("run", f"agent {name} of {site.name} started, and waits for the coordinator")
     return station, inbox
+
+
+def _open_journal(rig: Rig, folder: Path, stack: ExitStack) -> tuple[Journal, Past, Any]:
+    """With its snapshot. One that cannot be read is closed again, so that it can be salvaged."""
+    with ExitStack() as attempt:
+        journal = attempt.enter_context(Journal(folder, rig.journal.max_size))
+        history = History(journal.reader, rig.plan, rig.goal)
+        past, snapshot = history.past(), journal.reader.document("snapshot")
+        journal.use(history.layout)
+        history.verify(read_ahead=False)
+        stack.push(attempt.pop_all())
+    return journal, past, snapshot
 
 
 def _last_readings(folder: Path) -> dict[str, float]:
