@@ -40,8 +40,12 @@ class Knob:
         value, grain = min(max(value, self.low), self.high), self.resolution
         if not grain or abs(math.remainder(value - self.low, grain)) <= SLACK * grain:
             return value
-        steps = min(round((value - self.low) / grain), math.floor((self.high - self.low) / grain + SLACK))
-        return min(self.low + grain * steps, self.high)
+        import numpy as np  # `trimtab status` needs this module, and must start without numpy
+
+        from trimtab.controller.grid import Grid
+
+        grid = Grid(*np.array([[self.low], [self.high], [self.max_step], [grain]], dtype=float))
+        return float(grid.snap(np.array([value]))[0])
 
 
 @dataclass(frozen=True)

@@ -231,3 +231,9 @@ def test_the_summary_of_priorities_shows_every_goal():
     assert [goal["start"] for goal in status["goals"]] == [9, 407]
     assert [goal["best"] for goal in status["goals"]] == pytest.approx([0, 7], abs=0.5)
     assert "  (pump - 30)**2 + 7: 407 at the start and 7" in summary(status, bench.session.rig)
+
+
+def test_a_start_between_two_steps_is_sent_as_a_person_would_type_it():
+    with running(text=rig_text(valve="resolution = 0.1").replace("start = 40", "start = 0.33")) as bench:
+        bench.run_trials(1)
+        assert bench.device.written("valve")[0] == 0.3
