@@ -301,14 +301,15 @@ def test_scouting_resumes_exactly():
     assert valleys(original.best) < -1.5  # the first valley is at -1.34
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_quick_swing_of_the_weather_does_not_lead_the_knobs_astray(seed):
+@pytest.mark.parametrize(("period", "seed"), [(8, 0), (8, 1), (24, 1), (40, 1)])
+def test_a_swing_of_the_weather_is_still_followed_when_only_calmed_readings_are_remembered(period, seed):
     sense, cost = rooms(6)
 
     def plant(x, trial):
-        return sense(x) + 2 * np.sin(2 * np.pi * trial / 8)
+        return sense(x) + 2 * np.sin(2 * np.pi * trial / period)
 
-    tuner = Tuner([(0, 1)] * 6, cost=cost, seed=seed)
-    applied = run(tuner, noisy(plant, 0.05, seed), 100)
-    untouched = np.mean([cost(plant(np.full(6, 0.5), trial), 0) for trial in range(8)])
-    assert np.mean([cost(plant(x, trial), x) for trial, x in enumerate(applied)][60:]) < untouched / 2
+    applied = run(Tuner([(0, 1)] * 6, cost=cost, seed=seed), noisy(plant, 0.05, seed), 300)
+    paid = np.array([cost(plant(x, trial), x) for trial, x in enumerate(applied)])[60:]
+    ignoring_it = 2  # the swing's mean square
+    assert paid.mean() < 0.2 * ignoring_it
+    assert paid.max() < 2 * ignoring_it

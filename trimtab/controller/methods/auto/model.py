@@ -9,6 +9,7 @@ import numpy as np
 
 from trimtab.controller.arrays import Array, Indices
 from trimtab.controller.method import Problem
+from trimtab.controller.methods.auto import feedback
 from trimtab.controller.methods.auto.evidence import terms_of
 from trimtab.controller.methods.auto.groups import Fit, Fitter, Group
 from trimtab.controller.methods.auto.prior import Prior
@@ -27,6 +28,7 @@ LATE_WAGE = 2.0
 FEWEST_STEPS, MOST_STEPS = 4, 40
 FIRST_CHALLENGE = 6  # trials
 SPACING = 0.7  # between challenges, as a share of the trials so far
+PROVEN = 2.0  # a fit whose settings calm the readings by this factor is not challenged
 LOYALTY = 10.0  # the weight of habit, in priors, for each window of trials forgotten
 HABIT = 300  # trials
 RECENT = 0.6  # the share of the window that goes to the latest trials, from which drift is learned
@@ -195,11 +197,19 @@ class Model(Stateful):
         steps = min(int(self._credit / fee), max(2 * fresh, FEWEST_STEPS + 2), MOST_STEPS)
         if steps >= FEWEST_STEPS:
             self._credit = 0.0
-            fits = [fitter.improve(fit, steps) for fit in fits]
+            fits = [self._vetted(fitter, fit, fitter.improve(fit, steps)) for fit in fits]
         # Only repeats can tell noise from fine detail, so a deliberate one is an occasion for a challenge.
         deliberate = fresh and problem.budget and not problem.region.grid.resolution.any()
         if self._seen >= self._challenge_at or (deliberate and (inputs == inputs[-1]).all(1).sum() == 2):
             repeats = len(np.unique(inputs, axis=0)) < len(inputs)
             self._challenge_at = self._seen + min(SPACING * self._seen + fee, 60 * fee)
-            fits = fitter.regroup([fitter.challenge(fit, repeats) for fit in fits])
+            fits = fitter.regroup([self._challenged(fitter, fit, repeats) for fit in fits])
         return fits
+
+    def _challenged(self, fitter: Fitter, fit: Fit, repeats: bool) -> Fit:
+        if not self.problem.budget and feedback.calming(fit) > PROVEN:
+            return fit
+        return self._vetted(fitter, fit, fitter.challenge(fit, repeats))
+
+    def _vetted(self, fitter: Fitter, old: Fit, new: Fit) -> Fit:
+        return new if self.problem.budget else feedback.vetted(fitter, old, new)

@@ -84,12 +84,9 @@ class Prior:
         noise, rough = self.names.index("noise"), self.names.index("rough")
         level, pace = self.names.index("level"), self.names.index("level_time")
         if scores[pace] > QUICK + 1 and (self.detailed(scores) or scores[noise] > 1):
-            swinging = (SWING - self.mean[level]) / self.width[level]
-            rivals.append(_with(_with(fresh, level, swinging), pace, QUICK))
+            rivals.append(_with(_with(fresh, level, self._score(level, SWING)), pace, QUICK))
         if self.detailed(scores):
-            as_noise = (self.mean[rough] + self.width[rough] * scores[rough] - self.mean[noise]) / self.width[
-                noise
-            ]
+            as_noise = self._score(noise, self.mean[rough] + self.width[rough] * scores[rough])
             rivals.append(
                 _with(_with(scores, slice(rough, rough + 2), 0.0), noise, max(as_noise, scores[noise]))
             )
@@ -106,9 +103,18 @@ class Prior:
             _with(scores, lag, 0.0) if self._lags(scores) else _with(scores, lag.start + 1, LAGGING),
         ]
 
+    def restless(self, scores: Array, factor: float, time: float) -> Array:
+        """With `factor` times the level's variance, and its time at most `time`."""
+        level, pace = self.names.index("level"), self.names.index("level_time")
+        scores = _with(scores, level, scores[level] + np.log(factor) / self.width[level])
+        return _with(scores, pace, min(scores[pace], self._score(pace, np.log(time))))
+
     def detailed(self, scores: Array) -> bool:
         """Whether much of the scatter is put down to fine detail of the plant."""
         return bool(scores[self.names.index("rough")] > 0.5)
+
+    def _score(self, place: int, logarithm: float) -> float:
+        return float((logarithm - self.mean[place]) / self.width[place])
 
     def _lags(self, scores: Array) -> bool:
         return bool(scores[self.at["lag"]].max() > LAGGING - 1)
