@@ -33,8 +33,10 @@ class FirstSteps(Stateful):
         self.cleared: Array | None = None  # the step that is being made
 
     def note(self, point: Array) -> None:
-        self._reached = np.array([np.minimum(self._reached[0], point), np.maximum(self._reached[1], point)])
-        self.cleared = None
+        """A step that failed, or was not applied, is not asked again. One that a freeze stopped is."""
+        asked = [] if self.cleared is None else [self._grid.snap(self.cleared)]
+        seen = np.vstack([self._reached, point, *asked])
+        self._reached, self.cleared = np.array([seen.min(axis=0), seen.max(axis=0)]), None
 
     def suggest(self, here: Array, tried: Array, clock: int, risk: Risk) -> Array | None:
         """The trial to step from, and at the next call the step."""
@@ -49,7 +51,6 @@ class FirstSteps(Stateful):
         if not retreated:
             self._retreated = True
             return origins[best]
-        self.note(steps[best])  # even if it is never applied, or fails, it is not asked again
         self._due, self.cleared = clock + PAUSE, steps[best]
         return self.cleared
 
