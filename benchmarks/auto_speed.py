@@ -41,7 +41,7 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--long", type=int, nargs="*", default=[4], help="knobs of the runs of 5,200 trials")
     args = parser.parse_args()
-    decisions(2, True, 10)  # loads the compiled kernels
+    decisions(2, True, 10)  # imports what the method needs
     told = {False: "the cost alone", True: "a sensor a knob"}
     for knobs in args.knobs:
         for by_sensor, name in told.items():

@@ -44,6 +44,7 @@ link = "house"
 count = {knobs}
 range = [0, 100]
 start = 30
+safe = 10
 [sensors.rooms]
 link = "house"
 count = {sensors}
@@ -91,8 +92,9 @@ def seconds(*command, repeats=9):
     return median(found)
 
 
-def building(folder, knobs=8, sensors=8, method="auto", limits=""):
-    path = folder / f"building-{knobs}-{sensors}-{method}-{len(limits)}.toml"
+def building(folder, knobs=8, sensors=8, method="auto", limited=False):
+    path = folder / f"building-{knobs}-{sensors}-{method}-{limited}.toml"
+    limits = 'limits = ["rooms <= 30"]' * limited
     path.write_text(
         BUILDING.format(zones=max(knobs, sensors), knobs=knobs, sensors=sensors, method=method, limits=limits)
     )
@@ -116,16 +118,20 @@ def start_up(folder, args):
         )
 
     with Broker(folder) as broker, Cellar(broker, folder, settle=1200) as cellar:
-        cellar.rig.write_text(cellar.rig.read_text().replace("sdn", "auto"))
-        times, peer = [], []
-        for _ in range(10):
-            taken, process = to_first_write(env=os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")})
-            times.append(taken)
-            process.kill()
-            process.wait()
-            if args.peer_python:
-                peer.append(seconds(args.peer_python, "-c", XOPT_START, repeats=1))
-        print(f"Start to first write: {median(times[1:]):.2f} s; compiling kernels {times[0]:.1f} s")
+        text, peer = cellar.rig.read_text(), []
+        for method in ("sdn", "auto"):
+            cellar.rig.write_text(text.replace("sdn", method))
+            times = []
+            for _ in range(10):
+                taken, process = to_first_write(env=os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")})
+                times.append(taken)
+                process.kill()
+                process.wait()
+                if args.peer_python:
+                    peer.append(seconds(args.peer_python, "-c", XOPT_START, repeats=1))
+            print(
+                f"Start to first write, {method}: {median(times[1:]):.2f} s; the first time {times[0]:.1f} s"
+            )
         if args.peer_python:
             print(f"  Xopt: {median(peer):.2f} s")
         cellar.period = 1.0
@@ -141,15 +147,15 @@ def start_up(folder, args):
 
 
 def memory(folder, args):
-    rig = building(folder, limits='limits = ["rooms <= 30"]')
-    rig.write_text(rig.read_text().replace("start = 30", "start = 30\nsafe = 10"))
-    for name, command in (("with numba", TRIMTAB), ("without numba", WITHOUT_NUMBA)):
-        usage(*command, "run", rig, "--trials", 20, "--state", folder / f"warm {name}")
-        print(
-            f"300 trials of 8 zones with limits, {name}:",
-            usage(*command, "run", rig, "--trials", 300, "--state", folder / name),
-        )
     print("A month of 8 zones:", usage(*TRIMTAB, "run", building(folder), "--for", "30d"))
+    for method, command in (("auto", TRIMTAB), ("ndcao", TRIMTAB), ("ndcao", WITHOUT_NUMBA)):
+        name = method + " without numba" * (command is WITHOUT_NUMBA)
+        run = (*command, "run", building(folder, method=method, limited=True), "--state")
+        usage(*run, folder / f"warm {name}", "--trials", 20)
+        print(f"300 trials of 8 zones with limits, {name}:", usage(*run, folder / name, "--trials", 300))
+    for zones in (80, 1000):
+        run = (*TRIMTAB, "run", building(folder, zones, zones, limited=True), "--trials", 300)
+        print(f"300 trials of {zones} zones with limits, auto:", usage(*run), flush=True)
 
 
 def size(folder, args):
@@ -188,21 +194,18 @@ def history(folder, args):
 def scaling(folder, args):
     """Milliseconds of processor time a trial, with 20 readings of the simulator and the journal."""
     methods = ("auto", "ndcao", "sdn")
-    print(
-        "| Knobs | Sensors |",
-        " | ".join(f"`{m}`" for m in methods),
-        "| Memory with `auto` |\n" + "|---" * 6 + "|",
-    )
+    print("| Knobs | Sensors |", " | ".join(f"`{method}`" for method in methods), "|\n" + "|---" * 5 + "|")
     for knobs, sensors in ((2, 1), (8, 8), (80, 1), (80, 80), (2, 1000), (1000, 1), (1000, 1000)):
         cells = []
         for method in methods:
-            rig = wiring.load(building(folder, knobs, sensors, method))
-            with Session(rig, None, trials=300) as session:
+            rig = building(folder, knobs, sensors, method)
+            with Session(wiring.load(rig), None, trials=300) as session:
                 began = time.process_time()
                 session.run()
-                cells.append(f"{(time.process_time() - began) / 0.3:.1f} ms")
-        peak = usage(*TRIMTAB, "run", building(folder, knobs, sensors), "--trials", 300).megabytes
-        print(f"| {knobs:,} | {sensors:,}", *cells, f"{peak:.0f} MB", sep=" | ", end=" |\n", flush=True)
+                spent = time.process_time() - began
+            peak = usage(*TRIMTAB, "run", rig, "--trials", 300).megabytes
+            cells.append(f"{spent / 0.3:.1f} ms, {peak:.0f} MB")
+        print(f"| {knobs:,} | {sensors:,}", *cells, sep=" | ", end=" |\n", flush=True)
 
 
 def wear(folder, args):

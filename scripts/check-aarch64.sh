@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs trimtab from arm64 wheels and runs both demos on an emulated Cortex-A72 (a Raspberry Pi 4's core),
-# with numba and again without. This proves results, and says nothing of a real board's speed.
+# then a method with kernels, with numba and again without. This proves results, and says nothing of a real board's speed.
 #
 # Needs Debian 12 or later, with the packages qemu-user-static and python3-venv. Root is not needed.
 # Usage: scripts/check-aarch64.sh [FOLDER]    FOLDER keeps the downloads for next time.
@@ -42,23 +42,33 @@ install_trimtab() {
         --python-version "$(arm_python -c 'import platform; print(platform.python_version())')" "$project"
 }
 
-# check_demos True|False: whether the kernels must be compiled.
-check_demos() {
+# check_kernels True|False: whether they must be compiled.
+check_kernels() {
     arm_python -c "
 import platform
-from trimtab.controller.compiled import COMPILED
-assert (platform.machine(), COMPILED) == ('aarch64', $1)"
+from trimtab import minimize
+from trimtab.controller.compiled import compiler
+assert (platform.machine(), bool(compiler())) == ('aarch64', $1)
+for method in ('sdn', 'ndcao'):
+    found = minimize(lambda x: ((x - 0.8) ** 2).sum(), [(0, 1)] * 4, budget=200, method=method)
+    left = ((found.x - 0.8) ** 2).sum()
+    print(f'aarch64, numba $1, {method}: cost 0.36 -> {left:.2g}')
+    assert left <= 0.18, 'the cost was not halved'"
+}
+
+check_demos() {
     for demo in heating speakers; do
         arm_python -m trimtab demo "$demo" --json | python3 -c "
 import json, sys
 result = json.load(sys.stdin)
-print('aarch64, numba $1, $demo: cost {start_cost:.3g} -> {best_cost:.3g} in {trials} trials'.format(**result))
+print('aarch64, $demo: cost {start_cost:.3g} -> {best_cost:.3g} in {trials} trials'.format(**result))
 assert result['best_cost'] <= result['start_cost'] / 2, 'the cost was not halved'"
     done
 }
 
 [ -e "$work/root/usr/bin/python3" ] || unpack_python
 install_trimtab
-check_demos True
+check_demos
+check_kernels True
 rm -r "$work"/packages/{numba,llvmlite}*
-check_demos False
+check_kernels False
