@@ -132,3 +132,12 @@ def test_wrong_options_are_named(options):
 
 def test_sdn_knows_its_cost_before_a_long_cycle_has_ended():
     assert minimize(np.sum, [(0, 1)] * 60, budget=10, method="sdn").fun == 30
+
+
+@pytest.mark.parametrize("method", ["sdn", "ndcao"])
+def test_a_drifting_level_does_not_shrink_the_probes_to_nothing(method):
+    tuner, asked = Tuner([(0, 1)] * 4, method=method), []
+    for trial in range(3000):
+        asked.append(x := tuner.ask())
+        tuner.tell(x, ((x - 0.6) ** 2).sum() + np.sin(trial / 12))
+    assert np.ptp(asked[-100:], axis=0).min() > 1e-3

@@ -16,6 +16,8 @@ from trimtab.controller.state import Stateful
 RESTS = 2
 BEHIND = 0.25  # the share of the axis that lies behind the origin, so that a cell can back up
 FIRST_REACH, SMALLEST_REACH, LONGEST_REACH = 0.15, 1e-9, 0.5
+# Drift within a cycle passes for the spiral's own effect, and would otherwise shrink it to nothing.
+SHORTEST_TRACKING_REACH = 0.01
 
 
 class Timer(Stateful):
@@ -58,6 +60,7 @@ class Hypervisor(Stateful):
         self.reach = FIRST_REACH
         self.noise = math.nan
         self._clear = 2.0 if tracking else 3.0  # how far the spiral's costs should stand out of the noise
+        self._shortest = SHORTEST_TRACKING_REACH if tracking else SMALLEST_REACH
         self._width = (0.35 if tracking else 0.5) / max(knobs, 1) ** 0.4
 
     @property
@@ -76,7 +79,7 @@ class Hypervisor(Stateful):
         noise = 0.0 if math.isnan(self.noise) else self.noise
         origin, cost, travel, spread = _review(points, costs, self.direction, self.shares, self.reach, noise)
         growth = 1.3 if spread <= self._clear * noise else min(0.45 + 1.5 * travel, 1.5)
-        self.reach = min(max(self.reach * growth, SMALLEST_REACH), LONGEST_REACH)
+        self.reach = min(max(self.reach * growth, self._shortest), LONGEST_REACH)
         return origin, cost
 
 
