@@ -1,6 +1,6 @@
 """Start-up, memory, size and scaling, through the command line: `python -m benchmarks.footprint [PART...]`.
 
-`--peer-python` names a Python that has Xopt, to time its start beside ours.
+`--peer-python` names a Python that has Xopt, to time its start beside ours; by default this one, if it has.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -232,7 +233,7 @@ PARTS = {part.__name__: part for part in (start_up, memory, size, history, scali
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
-    parser.add_argument("--peer-python")
+    parser.add_argument("--peer-python", default=sys.executable if find_spec("xopt") else None)
     args = parser.parse_args()
     for name in args.parts or PARTS:
         with TemporaryDirectory() as folder:
