@@ -141,3 +141,10 @@ def test_a_drifting_level_does_not_shrink_the_probes_to_nothing(method):
         asked.append(x := tuner.ask())
         tuner.tell(x, ((x - 0.6) ** 2).sum() + np.sin(trial / 12))
     assert np.ptp(asked[-100:], axis=0).min() > 1e-3
+
+
+def test_a_thousand_knobs_are_split_among_cells():
+    tuner = Tuner([(0, 1)] * 1000, method="sdn")
+    drive(tuner, lambda x: ((x - 0.7) ** 2).sum(), 300)
+    assert ((tuner.best - 0.7) ** 2).sum() < 1000 * 0.2**2  # one cell would still be on its first cycle
+    assert len(json.dumps(tuner.state())) < 4e6

@@ -9,6 +9,7 @@ from trimtab.controller.method import Estimate, Method, Observation, Problem
 from trimtab.controller.methods.sdn.cell import RESTS, Cell
 
 ATTEMPTS = 3  # at one point, before its failure is put down to the point
+LARGEST_CELL = 128  # knobs; a longer cycle learns too seldom, and its memory grows with the square
 MISSTEP = 3.0  # a new origin that is worse than the last by this many times the noise is given up
 
 
@@ -20,7 +21,8 @@ class Sdn(Method):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._blocks = problem.blocks or (np.arange(problem.knobs),)
+        cells = math.ceil(problem.knobs / LARGEST_CELL)
+        self._blocks = problem.blocks or tuple(np.array_split(np.arange(problem.knobs), cells))
         grid = problem.region.grid
         self._cells = [
             Cell(grid.resolution[block], grid.max_step[block], problem.budget is None)
