@@ -1,4 +1,6 @@
 import math
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -111,3 +113,21 @@ def test_a_formula_is_refused_or_else_gives_the_same_alone_and_in_a_batch(text):
     assert len(alone) == expression.size
     batch = value(expression, (np.tile(INPUTS[0], (2, 5, 1)), np.tile(INPUTS[1], (5, 1)), INPUTS[2]))
     assert np.broadcast_to(batch, (2, 5, len(alone)))[1, 3] == pytest.approx(alone, nan_ok=True)
+
+
+def test_formulas_can_be_read_on_several_threads_at_once():
+    class Litter:
+        def __del__(self):
+            time.sleep(1e-4)  # lets another thread run in the middle of a collection
+
+    def read(depth):
+        if depth:
+            return read(depth - 1)
+        for _ in range(20):
+            litter = Litter()
+            litter.cycle, litter = litter, None
+            total = value(formula(" + ".join(["abs(valve)"] * 100), SYMBOLS))
+        return total
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(read, range(4))) == [[4000]] * 4

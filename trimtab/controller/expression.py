@@ -5,6 +5,7 @@ formula is read, so a formula that was accepted cannot raise later.
 """
 
 import ast
+import threading
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ TYPESET = str.maketrans(
     | {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{NO-BREAK SPACE}": " "}
 )
 STRAY_COMMA = "is empty or has a stray comma; write decimals with a point: 21.5"
+_PARSING = threading.Lock()  # in some releases of Python 3.11, two threads in `ast.parse` fail each other
 Inputs = tuple[Array, Array, Array]
 
 OPERATORS: dict[type, Any] = {
@@ -80,8 +82,8 @@ def _parse(text: str, example: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise ExpressionError(f"keep it under {MAX_LENGTH} characters; a vector makes long sums short")
     try:
-        # The brackets allow line breaks.
-        tree = ast.parse(f"({text.translate(TYPESET)}\n)", mode="eval").body
+        with _PARSING:  # the brackets allow line breaks
+            tree = ast.parse(f"({text.translate(TYPESET)}\n)", mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         cause = getattr(error, "msg", "it is nested too deeply")
         raise ExpressionError(f'cannot be read ({cause}); write it like "{example}"') from None
