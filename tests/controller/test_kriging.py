@@ -11,9 +11,10 @@ def test_the_gradient_of_the_upper_bound_is_its_slope():
     values = np.sin(3 * points[:, :2]) + 0.01 * rng.standard_normal((20, 2))
     fit = Fit(Shape(0.8, 1, 1e-3, 0.2), points, np.arange(20.0, 0, -1), contexts, values, caution=1)
     around = rng.random(3) + 1e-6 * np.eye(4, 3, k=-1)
+    upper, slopes = fit.upper(around, np.array([0.3]), 3, fit.noise)
     mean, error = fit.predict(around, np.array([0.3]))
-    upper = mean + np.hypot(3 * error, fit.noise)
-    gradient = fit.upper_slopes(around[:1], np.array([0.3]), 3, fit.noise, np.array([[1, 0]]))
+    assert (upper == mean + np.hypot(3 * error, fit.noise)).all()
+    gradient = slopes(np.tile([1, 0], (4, 1)))
     assert gradient[0, ::-1] == pytest.approx((upper[1:] - upper[0]).T / 1e-6, rel=1e-3, abs=1e-4)
 
 

@@ -4,6 +4,7 @@ The outputs share the kernel's shape, so one eigendecomposition serves them all.
 level, its own scale and its own noise.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -77,21 +78,25 @@ class Fit:
         """The mean and its standard error, each [point, output]. The noise of a reading is not included."""
         return self._posterior(points - self._centre, self._scaled(context))[:2]
 
-    def upper_slopes(
-        self, points: Array, context: Array | None, doubt: float, floor: Array, outputs: Indices
-    ) -> Array:
-        """The gradient of mean + hypot(doubt * standard error, floor), for some `outputs` of each point."""
+    def upper(
+        self, points: Array, context: Array | None, doubt: float, floor: Array
+    ) -> tuple[Array, Callable[[Indices], Array]]:
+        """mean + hypot(doubt * standard error, floor), and its gradient for some outputs of each point."""
         points = points - self._centre
-        _, error, projected, falloff = self._posterior(points, self._scaled(context))
+        mean, error, projected, falloff = self._posterior(points, self._scaled(context))
         width = np.hypot(doubt * error, floor)
         by_variance = (doubt * self.signal) ** 2 / np.maximum(width, 1e-300)
-        by_variance = np.take_along_axis(by_variance, outputs, axis=1)[..., None]
-        explained = (projected[:, None] * self._gains.T[outputs]) @ self._basis.T + 1 / len(self._points)
-        by_kernel = (self._weights.T[outputs] - by_variance * explained) * self._freshness
-        bent = by_kernel * falloff[:, None]
-        gradient = (self._straight * by_kernel + bent) @ self._points
-        gradient += (self._straight * by_variance - bent.sum(axis=-1, keepdims=True)) * points[:, None]
-        return gradient
+
+        def slopes(outputs: Indices) -> Array:
+            weight = np.take_along_axis(by_variance, outputs, axis=1)[..., None]
+            explained = (projected[:, None] * self._gains.T[outputs]) @ self._basis.T + 1 / len(self._points)
+            by_kernel = (self._weights.T[outputs] - weight * explained) * self._freshness
+            bent = by_kernel * falloff[:, None]
+            gradient = (self._straight * by_kernel + bent) @ self._points
+            gradient += (self._straight * weight - bent.sum(axis=-1, keepdims=True)) * points[:, None]
+            return gradient
+
+        return mean + width, slopes
 
     def share_of_misfit(self, trial: int) -> float:
         """How much of the worst-fitted output's misfit would vanish without this trial."""

@@ -91,8 +91,9 @@ class Actuators:
             if math.isfinite(seen.value) and (jump or index not in known):
                 self.guard.adopt(index, seen.value)
         for index, (knob, value) in enumerate(zip(self._knobs, self.guard.applied.tolist(), strict=True)):
-            if value not in (knob.safe, knob.legal(value)):
-                self.guard.adopt(index, knob.legal(value))
+            legal = knob.legal(value)
+            if value not in (knob.safe, legal):
+                self.guard.adopt(index, legal)
         if not self.guard.keeps_limits(self.guard.applied):  # a limit is new, or a knob was turned meanwhile
             self.make_safe(now)
             return

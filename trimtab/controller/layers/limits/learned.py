@@ -98,12 +98,13 @@ class LearnedLimits(Stateful):
 
         Of very many limits, only each point's worst: no more can bind at once than there are axes.
         """
-        fit, excess = self.response.fit, self.excess(points, context, lasting)
+        fit, (doubt, floor, headroom) = self.response.fit, self._margins(lasting)
+        upper, slopes = fit.upper(points, context, doubt, floor)
+        excess = upper + headroom
         most = min(among.sum(), points.shape[1] + SPARE_LIMITS, MOST_LIMITS)
         worst_first = np.argsort(np.where(among, -excess / fit.signal, np.inf), axis=1)
         limits = np.sort(worst_first[:, :most], axis=1)
-        doubt, floor, _ = self._margins(lasting)
-        return np.take_along_axis(excess, limits, 1), fit.upper_slopes(points, context, doubt, floor, limits)
+        return np.take_along_axis(excess, limits, 1), slopes(limits)
 
     def excess_on_return(self, point: Array, context: Array | None) -> Array:
         """For a setting that has been tried, where only drift is in doubt and the model overstates it."""
